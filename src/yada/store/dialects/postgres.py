@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from yada.core.errors import ConfigError
+from yada.postgres_url import driver_options
 from yada.store.dialects.base import (
     CONNECT_SECONDS,
     LOCK_WAIT_SECONDS,
@@ -21,8 +22,6 @@ from yada.store.dialects.base import (
 from yada.store.dialects.postgres_driver import Connection, Cursor
 from yada.store.dialects.postgres_statements import array, saving, swapping
 
-# Hosting services print these for other clients' connection pools.
-_IGNORED = "connection_limit", "pool_timeout", "supa"
 _DEFAULTS = {
     "application_name": "yada",
     "connect_timeout": str(CONNECT_SECONDS),
@@ -44,9 +43,8 @@ class PostgreSQL(Dialect):
 
     def __init__(self, url: sa.URL, lease_seconds: float) -> None:
         super().__init__(url.set(drivername="postgresql+psycopg"), lease_seconds)
-        options = _DEFAULTS | {name: values[-1] for name, values in self.url.normalized_query.items()}
-        self._is_pooled = options.pop("pgbouncer", "false") != "false"
-        self._options = _for_libpq(options)
+        self._is_pooled = self.url.normalized_query.get("pgbouncer", ["false"])[-1] != "false"
+        self._options = _DEFAULTS | driver_options(self.url, "The store's URL")
         self.url = self.url.set(query={})
         # Set per transaction, since a pooler may give each one a different session.
         self._settings = (
@@ -154,22 +152,6 @@ class PostgreSQL(Dialect):
                         hear(notice.payload)
             except psycopg.OperationalError:
                 continue
-
-
-def _for_libpq(options: dict[str, str]) -> dict[str, str]:
-    options = {name: value for name, value in options.items() if name not in _IGNORED}
-    if options.pop("ssl", "false") != "false":
-        options.setdefault("sslmode", "require")
-    if options.get("sslmode") == "no-verify":
-        options["sslmode"] = "require"
-    if (schema := options.pop("schema", "public")) != "public":
-        if not re.fullmatch(r"\w+", schema):
-            raise ConfigError("In the store's URL, a schema's name may have only letters, digits and _.")
-        options["options"] = f'{options.get("options", "")} -csearch_path="{schema}"'.strip()
-    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
-    if unknown := options.keys() - known:
-        raise ConfigError(f"The store's URL has the option {min(unknown)!r}, which PostgreSQL lacks. Remove it.")
-    return options
 
 
 def _milliseconds(seconds: float) -> int:
