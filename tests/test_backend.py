@@ -16,7 +16,7 @@ from yada.backend import Closed, Receipts
 
 DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg"}
 metadata = sa.MetaData()
-receipts = Receipts(metadata, tools=["refund"])
+receipts = Receipts(metadata)
 
 
 @pytest.fixture
@@ -40,9 +40,9 @@ def apply(engine, key, result="done"):
         return "new"
 
 
-def look_up(engine, key, tool="refund"):
+def look_up(engine, key):
     with engine.connect() as db:
-        return receipts.answer(db, key, tool)
+        return receipts.answer(db, key)
 
 
 def test_a_key_applies_once_and_a_lookup_closes_an_unused_one(engine):
@@ -58,14 +58,6 @@ def test_a_key_applies_once_and_a_lookup_closes_an_unused_one(engine):
             receipts.record(db, "op_2", None)
     assert look_up(engine, "op_2") == look_up(engine, "op_2") == {"status": "not_applied"}
     assert apply(engine, "op_2") == "closed"
-
-
-def test_a_missing_key_proves_nothing_of_a_tool_that_is_not_listed(engine):
-    assert look_up(engine, "op_1", "cancel")["status"] == "unknown"
-    assert apply(engine, "op_1") == "new"
-    assert look_up(engine, "op_1", "cancel") == {"status": "applied", "result": "done"}
-    with pytest.raises(TypeError, match="list of names"):
-        Receipts(sa.MetaData(), tools="refund")
 
 
 def test_a_refusal_that_was_not_rolled_back_is_never_called_applied(engine):
@@ -97,7 +89,7 @@ async def test_an_async_session(engine):
         assert await db.run_sync(receipts.claim, "op_1") is None
         await db.run_sync(receipts.record, "op_1", 7)
         await db.commit()
-        assert await db.run_sync(receipts.answer, "op_1", "refund") == {"status": "applied", "result": 7}
+        assert await db.run_sync(receipts.answer, "op_1") == {"status": "applied", "result": 7}
     await async_engine.dispose()
 
 

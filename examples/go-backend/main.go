@@ -56,7 +56,7 @@ func (s *shop) route(w http.ResponseWriter, r *http.Request) (int, any) {
 	case "PATCH orders":
 		return s.update(w, r, who, key{who.Tenant, id})
 	case "POST receipts":
-		return s.lookUp(w, r, who, key{who.Tenant, id})
+		return s.lookUp(who, key{who.Tenant, id})
 	}
 	return problem(http.StatusNotFound, "No such route.")
 }
@@ -105,16 +105,9 @@ func (s *shop) update(w http.ResponseWriter, r *http.Request, who claims, id key
 	return http.StatusOK, found
 }
 
-// The writes whose handlers store their key. For any other, a missing key proves nothing.
-var storesKeys = map[string]bool{"updateOrder": true}
-
-func (s *shop) lookUp(w http.ResponseWriter, r *http.Request, who claims, operation key) (int, any) {
+func (s *shop) lookUp(who claims, operation key) (int, any) {
 	if who.Purpose != "receipt" || who.Operation != operation.id {
 		return problem(http.StatusForbidden, "The assertion is not for this lookup.")
-	}
-	var about struct{ Tool string }
-	if json.NewDecoder(http.MaxBytesReader(w, r.Body, 4096)).Decode(&about) != nil || !storesKeys[about.Tool] {
-		return http.StatusOK, receipt{Status: "unknown"}
 	}
 	s.transaction.Lock()
 	defer s.transaction.Unlock()

@@ -4,7 +4,6 @@ It needs only SQLAlchemy, and works in the application's own transaction on SQLi
 """
 
 import hashlib
-from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -27,14 +26,9 @@ class Receipts:
     """Adds one table to the application's metadata. With async SQLAlchemy, call the methods through `run_sync`.
 
     A key that is None or empty is a request from some other client, for which `claim` and `record` do nothing.
-
-    `tools` names the HTTP writes whose handlers call `claim` and `record`. For any other, a missing key proves nothing.
     """
 
-    def __init__(self, metadata: sa.MetaData, name: str = "yada_receipts", *, tools: Collection[str] = ()) -> None:
-        if isinstance(tools, str):
-            raise TypeError(f"tools must be a list of names, such as [{tools!r}].")
-        self._tools = frozenset(tools)
+    def __init__(self, metadata: sa.MetaData, name: str = "yada_receipts") -> None:
         self.table = sa.Table(
             name,
             metadata,
@@ -75,17 +69,11 @@ class Receipts:
             raise ValueError("This key was claimed but not recorded. Call record() after a change, or else roll back.")
         return Applied(earlier.result) if earlier and earlier.applied else NotApplied()
 
-    def answer(self, db: Database, operation_id: str, tool: str) -> dict[str, Any]:
-        """To `POST {receipts}/{operation id}`, whose body names the `tool`. Only one in `tools` gets `not_applied`."""
-        if tool in self._tools:
-            if isinstance(receipt := self.receipt(db, operation_id), Applied):
-                return {"status": "applied", "result": receipt.result}
-            return {"status": "not_applied"}
-        stored = self.table.select().where(self.table.c.key_hash == _hash(operation_id), self.table.c.applied)
-        if row := _connection(db).execute(stored).first():
-            return {"status": "applied", "result": row.result}
-        remedy = "Once its handler calls claim() and record(), add it to Receipts(tools=...)."
-        return {"status": "unknown", "detail": f"{tool!r:.80} is not known to store its keys. {remedy}"}
+    def answer(self, db: Database, operation_id: str) -> dict[str, Any]:
+        """The same, as the body for `POST {receipts}/{operation id}`."""
+        if isinstance(receipt := self.receipt(db, operation_id), Applied):
+            return {"status": "applied", "result": receipt.result}
+        return {"status": "not_applied"}
 
     def _insert(self, db: Database, key: str, *, applied: bool | None) -> sa.Row[Any] | None:
         """The row that was there first, if any. The primary key makes this wait for a rival that is still open."""

@@ -13,6 +13,7 @@ document = "{url}/openapi.json"
 base_url = "{url}"
 include = ["*Order"]
 receipts = "/receipts"
+operations.updateOrder.receipt = "endpoint"
 """
 CALLS = ['{"id": 1, "body": {"quantity": 3}}', '{"id": 1, "body": {"quantity": 4}}']
 REPEAT, STALE = "a repeated key applies once", "a stale version is refused"
@@ -55,11 +56,6 @@ def test_a_write_whose_effect_cannot_be_seen_proves_nothing(check):
     result = check("updateOrder", *CALLS, "--yes", fault="hides changes")
     assert (result.stdout.count("FAIL"), result.exit_code) == (4, 1)
     assert "left the record as it was" in result.stdout
-
-
-def test_it_names_the_other_writes_that_the_backend_vouches_for(check):
-    result = check("updateOrder", *CALLS, "--yes", fault="vouches for all")
-    assert ("note  emptyOrder was not checked" in result.stdout, result.exit_code) == (True, 0)
 
 
 def test_it_asks_before_it_writes(check):

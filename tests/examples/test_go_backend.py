@@ -125,16 +125,6 @@ def test_it_passes_check_backend(example):
     assert (result.stdout.count("ok  "), result.returncode) == (4, 0), result
 
 
-def test_it_says_not_applied_only_for_a_write_that_stores_its_key(example):
-    [key] = httpx2.get(f"{example.url}/.well-known/jwks.json").json()["keys"]
-    claims = {"iss": "yada", "aud": "orders", "tenant": "acme", "exp": int(time.time()) + 300}
-    claims |= {"purpose": "receipt", "operation": "op_1"}
-    token = jwt.encode(claims, example.env["YADA_SIGNING_KEY"], "EdDSA", {"kid": key["kid"]})
-    url, headers = f"{example.backend_url}/receipts/op_1", {"authorization": f"Bearer {token}"}
-    answers = [httpx2.post(url, headers=headers, json={"tool": tool}).json() for tool in ("cancelOrder", "updateOrder")]
-    assert answers == [{"status": "unknown"}, {"status": "not_applied"}]
-
-
 def test_it_refuses_an_assertion_signed_with_another_key(example):
     [key] = httpx2.get(f"{example.url}/.well-known/jwks.json").json()["keys"]
     claims = {"iss": "yada", "aud": "orders", "tenant": "acme", "exp": int(time.time()) + 300}

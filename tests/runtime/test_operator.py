@@ -10,7 +10,7 @@ from tests.support import eventually
 from tests.support.ledger import ANN as CLERK
 from tests.support.ledger import approve, pay, statuses
 from tests.support.shop import ANN, BOB, ZOE, Shop, approved, pass_send_deadline, script
-from yada import Agent, Conflict, InvalidInput, NotFound, Runtime, Throttled
+from yada import Agent, Applied, Conflict, InvalidInput, NotApplied, NotFound, Runtime, Throttled
 from yada.core import run_rules
 from yada.core.operation_rules import Outcome
 from yada.core.transaction import Claim
@@ -61,6 +61,18 @@ async def test_a_recheck_settles_by_receipt_and_a_broken_hook_harms_nothing(star
     shop.receipts_are_up = True
     assert (await runtime.operator.recheck(id)).result == "Receipt for 7"
     await eventually(lambda: "on_unresolved failed" in caplog.text)
+
+
+async def test_a_lookup_added_later_can_prove_only_that_a_write_happened(start):
+    shop = Shop()
+    runtime = await start(script, shop.tools)
+    first, second = [(await shop.lose(runtime.for_user(ANN), order)).operations[0].id for order in "78"]
+
+    _, refund = shop.tools
+    refund.receipt(lambda order: Applied("Found") if order == "7" else NotApplied())
+    upgraded = await start(script, shop.tools)
+    assert (await upgraded.operator.recheck(first)).status == "succeeded"
+    assert (await upgraded.operator.recheck(second)).status == "unresolved"
 
 
 async def test_after_a_restore_nothing_that_was_open_is_sent(any_store):

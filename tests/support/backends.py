@@ -95,8 +95,7 @@ def shop(url, fault=None):
     """One order, in a real database, behind the receipts helper. `fault` breaks one promise."""
     engine, metadata = sa.create_engine(url), sa.MetaData()
     columns = (sa.Column(name, sa.Integer) for name in ("id", "quantity", "version"))
-    vouched = ["updateOrder", "emptyOrder"] if fault == "vouches for all" else ["updateOrder"]
-    orders, receipts = sa.Table("orders", metadata, *columns), Receipts(metadata, tools=vouched)
+    orders, receipts = sa.Table("orders", metadata, *columns), Receipts(metadata)
     metadata.create_all(engine)
     with engine.begin() as db:
         db.execute(orders.insert().values(id=1, quantity=2, version=1))
@@ -147,9 +146,9 @@ def shop(url, fault=None):
         return Response(status_code=502)
 
     @app.post("/receipts/{operation_id}", operation_id="lookUp")
-    def look_up(operation_id: str, tool: str = Body(embed=True)):
+    def look_up(operation_id: str):
         with engine.connect() as db:
-            answer = receipts.answer(db, operation_id, tool)
+            answer = receipts.answer(db, operation_id)
         lost = {"loses receipts": "applied", "answers 404": "not_applied"}.get(fault)
         return JSONResponse({}, 404) if answer["status"] == lost else answer
 

@@ -23,6 +23,8 @@ from yada.tools.credentials import Assertion, CredentialError, ServiceCredential
 MARKER, TOKEN_KEY = "marker-0123456789", "k" * 32
 ENDPOINTS = {"look": {"method": "GET", "path": "/look"}, "pay": {"method": "POST", "path": "/pay"}}
 
+RECEIPTS = {"receipts": "/receipts", "operations": {"pay": {"receipt": "endpoint"}}}
+
 
 @pytest.fixture
 async def backend():
@@ -181,7 +183,7 @@ async def test_a_receipt_is_found_after_the_user_is_gone(start, backend, store, 
     monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.2)
     backend.answers["POST"] = Response(status_code=503)
     users = {"ann": ANN}
-    tools = [api(backend, UserToken(for_receipts=ServiceCredential("service")), receipts="/receipts")]
+    tools = [api(backend, UserToken(for_receipts=ServiceCredential("service")), **RECEIPTS)]
     runtime = await start(
         [call("pay"), "Done"], tools, token_key=TOKEN_KEY, refresh_identity=lambda who: users.get(who.user)
     )
@@ -198,7 +200,7 @@ async def test_a_receipt_is_found_after_the_user_is_gone(start, backend, store, 
 
 async def test_receipts_cannot_rest_on_the_users_token(backend):
     with pytest.raises(ConfigError, match="for_receipts"):
-        api(backend, UserToken(), receipts="/receipts")
+        api(backend, UserToken(), **RECEIPTS)
 
 
 def failing(ctx):

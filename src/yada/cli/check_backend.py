@@ -1,15 +1,11 @@
 """`yada check-backend`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from yada.cli.loading import TargetOption, load
 from yada.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from yada.core.context import Context
-    from yada.tools.base import Tool
 
 commands = typer.Typer()
 
@@ -64,39 +60,10 @@ def check(
             async for claim, fault in check_backend(writes[tool], arguments, identity, user_token=token):
                 typer.echo(f"FAIL  {claim}\n      {fault}" if fault else f"ok    {claim}")
                 passed &= fault is None
-            # Only of the backend that the user has called a test one.
-            own = next(each for each in reversed(toolsets) if tool in each.names)
-            for other in await own.tools(ctx):
-                if other.name != tool and await _denies_unsent(other, ctx):
-                    typer.echo(
-                        f"note  {other.name} was not checked, yet the backend says not_applied for it\n"
-                        "      Unless its handler stores the key, a write that happened can be recorded as failed."
-                    )
             return passed
 
     if not asyncio.run(run()):
         raise typer.Exit(1)
-
-
-async def _denies_unsent(tool: "Tool", ctx: "Context") -> bool:
-    """Whether the receipts endpoint vouches for this write. Asking about a new id changes no record."""
-    from contextlib import suppress
-    from dataclasses import replace
-
-    import httpx2
-
-    from yada.core.calling import within
-    from yada.core.errors import Refused
-    from yada.core.ids import new_id
-    from yada.core.previews import NotApplied
-    from yada.testing.backend_check import CHECK_SECONDS
-    from yada.tools.openapi.assembly import HTTPTool
-
-    if isinstance(tool, HTTPTool) and tool.receipt == tool.operation.receipt:
-        with suppress(Refused, httpx2.HTTPError, TimeoutError):
-            asking = tool.operation.receipt(replace(ctx, purpose="receipt", operation_id=new_id("op")), {})
-            return isinstance(await within(CHECK_SECONDS, asking), NotApplied)
-    return False
 
 
 def _object(label: str, text: str) -> dict[str, Any]:

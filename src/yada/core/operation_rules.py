@@ -134,7 +134,7 @@ def forbid_run(tx: Transaction, message: str) -> None:
     run_rules.end(tx, "failed", RunError("forbidden", message))
 
 
-def begin(tx: Transaction, id: str, lease_seconds: float, send_seconds: float) -> None:
+def begin(tx: Transaction, id: str, lease_seconds: float, send_seconds: float, has_receipt: bool) -> None:
     """Record that the write is about to be sent. The fresh lease keeps other workers off until it has started."""
     operation = tx.operations[id]
     if operation.status != "approved":
@@ -144,7 +144,13 @@ def begin(tx: Transaction, id: str, lease_seconds: float, send_seconds: float) -
     elif reason := why_stopped(tx.lookups.switches(), tx.head.tenant, operation.tool, writes=True):
         refuse(tx, id, "forbidden", reason)
     else:
-        tx.update_operation(operation, status="executing", sent_at=tx.now, send_deadline=tx.now + send_seconds)
+        tx.update_operation(
+            operation,
+            status="executing",
+            sent_at=tx.now,
+            send_deadline=tx.now + send_seconds,
+            sent_without_receipt=not has_receipt,
+        )
         tx.head.due_at = tx.now + lease_seconds
 
 

@@ -74,6 +74,8 @@ class OperationRecord(Operation):
     """Of owner, tool and arguments. Only one operation with a fingerprint may be in doubt at a time."""
     sent_at: float | None = None
     send_deadline: float | None = None
+    sent_without_receipt: bool = False
+    """The backend may have stored no id then, so a lookup that is added later can prove only that it happened."""
     result: str | None = None
     settled_at: float | None = None
     settled_by: Literal["response", "receipt", "operator"] | None = None

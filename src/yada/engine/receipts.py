@@ -87,6 +87,8 @@ async def look_up(host: Host, operation: OperationRecord, sealed_token: str | No
         match receipt:
             case Applied():
                 return success(ctx, receipt.result, "receipt", agent.limits.tool_output_bytes)
+            case NotApplied() if operation.sent_without_receipt:
+                return "It has no receipt, but was sent before the tool had a lookup."
             case NotApplied():
                 return Outcome(applied=False, settled_by="receipt", message="The application never applied it.")
             case Unknown():

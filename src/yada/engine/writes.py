@@ -70,7 +70,7 @@ async def _send_once(lease: Lease, tool: Tool, operation: OperationRecord) -> No
     start_seconds = host.lease_seconds * 0.75
     start_by, send_seconds = time.monotonic() + start_seconds, CLOCK_LAG_SECONDS + start_seconds + seconds
     try:
-        await lease.commit(operation_rules.begin, operation.id, host.lease_seconds, send_seconds)
+        await lease.commit(operation_rules.begin, operation.id, host.lease_seconds, send_seconds, bool(tool.receipt))
     except Duplicate:
         await lease.commit(operation_rules.refuse, operation.id, "stale", TWIN_IN_DOUBT)
     status = lease.latest.operations[operation.id].status

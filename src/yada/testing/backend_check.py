@@ -135,7 +135,7 @@ class _Probe:
 
     async def _receipt(self, key: str) -> Receipt:
         if not self._tool.receipt:
-            raise _Fault("No receipts endpoint is set. Add one, and name it as `receipts`.")
+            raise _Fault('It has no receipt lookup. Set receipts to the endpoint, and its receipt to "endpoint".')
         return await self._tool.receipt(self._context("receipt", key), self._calls[0])
 
     def _context(self, purpose: Purpose, key: str) -> Context:

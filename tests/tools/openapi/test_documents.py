@@ -131,6 +131,8 @@ async def test_only_included_operations_are_tools_and_methods_decide_what_writes
         ({"operations": {"ping": {"summary": "x"}}}, "is for writes"),
         ({"fixed": {"name": "acme"}}, r"fixed\.name: write"),
         ({"receipts": "receipts"}, "receipts must be a path"),
+        ({"receipts": "/receipts"}, "no write uses it"),
+        ({"receipts": "/receipts", "operations": {"*": {"receipt": "endpoint"}}}, "added later too"),
         ({"credentials": "token"}, "ServiceCredential"),
     ],
 )

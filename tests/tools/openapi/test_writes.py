@@ -28,6 +28,8 @@ ORDERS = document(
 ORDER = {"quantity": 2, "note": "fragile", "cost": 9}
 PATCH, REFUND = call("patch", id="7", body={"quantity": 3, "note": "fragile"}), call("refund", id="7", body={"sum": 5})
 
+RECEIPTS = {"receipts": "/receipts", "operations": {"refund": {"receipt": "endpoint"}}}
+
 
 @pytest.fixture
 def propose(start, backend, monkeypatch):
@@ -177,7 +179,7 @@ async def test_what_counts_as_certain(propose, backend, monkeypatch, status, rec
         "POST /orders": Response(b"" if status == 204 else b"Its words", status),
         "POST /receipts": receipt,
     }
-    await propose(REFUND, receipts=receipt and "/receipts")
+    await propose(REFUND, **RECEIPTS if receipt else {})
     assert (await propose.approve()).status == outcome
     assert told in propose.run.output
     assert len(writes(backend)) == 1
@@ -186,7 +188,8 @@ async def test_what_counts_as_certain(propose, backend, monkeypatch, status, rec
 async def test_a_write_that_stores_no_key_is_not_called_failed(start, tmp_path, monkeypatch):
     monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.5)
     async with serving(app := shop(f"sqlite:///{tmp_path}/shop.db")) as url:
-        api = OpenAPI(app.openapi(), base_url=url, include=["*Order"], receipts="/receipts")
+        settings = {"updateOrder": {"receipt": "endpoint"}}
+        api = OpenAPI(app.openapi(), base_url=url, include=["*Order"], receipts="/receipts", operations=settings)
         script = [[call("emptyOrder", id=1)], [call("getOrder", id=1)]]
         runtime = await start(lambda request: (*script, request.messages[-1].text)[request.round], [api])
         run = await (me := runtime.for_user(ANN)).run("Empty it")
@@ -197,7 +200,7 @@ async def test_a_write_that_stores_no_key_is_not_called_failed(start, tmp_path, 
 
 async def test_a_lookup_that_cannot_be_made_does_not_confirm_a_conflict(propose, backend):
     backend.answers["POST /orders"] = Response(status_code=409)
-    await propose(REFUND, receipts="/receipts", credentials=lambda ctx: None if ctx.purpose == "receipt" else "token")
+    await propose(REFUND, **RECEIPTS, credentials=lambda ctx: None if ctx.purpose == "receipt" else "token")
     assert (await propose.approve()).status == "unresolved"
 
 

@@ -63,10 +63,10 @@ def build_runtime(settings: Settings, document: dict[str, Any], worker: str | No
         credentials=credentials,
         operations={
             "list_applications": {"fields": ["id", "candidate", "job", "stage"]},
-            "move_application": {"roles": ["recruiter"]},
-            "reject_application": {"roles": ["recruiter"]},
-            "set_note": {"roles": ["recruiter"]},
-            "withdraw_application": {"roles": ["applicant"]},
+            "move_application": {"roles": ["recruiter"], "receipt": "endpoint"},
+            "reject_application": {"roles": ["recruiter"], "receipt": "endpoint"},
+            "set_note": {"roles": ["recruiter"], "receipt": "endpoint"},
+            "withdraw_application": {"roles": ["applicant"], "receipt": "endpoint"},
         },
     )
     # The lease and the tool's deadline are short so that a visitor soon sees a takeover, and can soon rule on a write.

@@ -63,7 +63,7 @@ def assemble(
     receipt: Hook[Receipt] | None = None
     if callable(settings.receipt):
         receipt = hook(settings.receipt, kind="receipt")
-    elif backend.receipts_url and settings.receipt != "none":
+    elif settings.receipt:
         receipt = operation.receipt
     return replace(
         tool,

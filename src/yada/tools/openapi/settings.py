@@ -77,7 +77,7 @@ class Settings(BaseModel):
     effects: list[str] = []
     irreversible: bool | None = None
     preview: Literal["endpoint", "get", "none"] | Function | None = None
-    receipt: Literal["endpoint", "none"] | Function | None = None
+    receipt: Literal["endpoint"] | Function | None = None
 
 
 class Declared(BaseModel):

@@ -47,7 +47,7 @@ class OpenAPI(Toolset):
         fixed: Parameters and body fields that the model never sees, each from "user", "tenant", "attributes.NAME",
             `{"value": constant}` or a function of the identity.
         previews: The path or URL under which the backend makes approval cards.
-        receipts: The path or URL under which it says what became of a write.
+        receipts: The path or URL under which it says what became of a write whose `receipt` is "endpoint".
         credentials: How requests prove whom they act for. See `yada.tools.credentials`.
         visible: Who is offered these tools.
         authorize: Asked before every call.
@@ -95,6 +95,7 @@ class OpenAPI(Toolset):
             routes=Routes(()),
             transport=Transport(credentials, self._options.max_response_bytes),
         )
+        _check_receipts(receipts, self._options.operations)
         self.skipped: dict[str, str] = {}
         """Included operations that cannot be tools, each with the reason."""
         self._source: Source = {"openapi": "3.1.0"} if document is None else document
@@ -259,6 +260,16 @@ def _require_matches(key: str, globs: Iterable[str], known: list[Listed], unread
             # Frameworks add the route to a handler's name.
             hint = suggestion(glob, [name for name in names if glob in name] or names)
             raise ConfigError(f"{key} has {glob!r}, which matches no operation. {hint}{notes}")
+
+
+def _check_receipts(receipts: str | None, operations: Mapping[str, Settings]) -> None:
+    """Of a write whose handler stores no key, the endpoint would say not_applied even if it happened."""
+    remedy = 'Set receipt = "endpoint" under operations.NAME for each write whose handler stores its Idempotency-Key.'
+    names = [name for name, each in operations.items() if each.receipt == "endpoint"]
+    if receipts and not names:
+        raise ConfigError(f"receipts is set, but no write uses it. {remedy}")
+    if glob := next((name for name in names if re.search(r"[*?[]", name)), None):
+        raise ConfigError(f"operations.{glob} would claim receipts for writes that are added later too. {remedy}")
 
 
 def _url(key: str, url: str, base_url: str = "") -> str:

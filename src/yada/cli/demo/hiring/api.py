@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import jwt
 import sqlalchemy as sa
-from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Path, Request
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field, ValidationError
 
@@ -157,11 +157,11 @@ def preview(db: Db, me: Me, action: str, arguments: _Arguments) -> Record:
 
 
 @router.post("/receipts/{operation}", include_in_schema=False)
-def receipt(db: Db, claims: Claims, operation: str, tool: Annotated[str, Body(embed=True)]) -> Record:
+def receipt(db: Db, claims: Claims, operation: str) -> Record:
     """Answered even if the user is gone, but only to the assistant, and only about the operation that it names."""
     if claims.get("operation") != operation:
         raise HTTPException(403, "This token is not for that operation.")
-    return receipts.answer(db, operation, tool)
+    return receipts.answer(db, operation)
 
 
 @router.post("/sessions/{user}", include_in_schema=False)

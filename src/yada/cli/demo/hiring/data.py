@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from yada.backend import Receipts
 
 metadata = sa.MetaData()
-receipts = Receipts(metadata, tools=["move_application", "reject_application", "set_note", "withdraw_application"])
+receipts = Receipts(metadata)
 
 people = sa.Table(
     "people",
