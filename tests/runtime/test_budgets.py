@@ -6,15 +6,15 @@ import pytest
 from tests.providers.wires import WIRES, Server, Turn
 from tests.support import eventually
 from tests.support.shop import ANN, BOB, ZOE, script
-from yada import Agent, ConfigError, Conflict, Runtime, Throttled
+from yada import Agent, ConfigError, Conflict, Limits, Runtime, Throttled, Unavailable, read
 from yada.core.budgets import Budget, Budgets
-from yada.core.messages import Usage
+from yada.core.messages import Reply, Usage
+from yada.engine.accounts import Account, Save
 from yada.providers import Anthropic, Ollama, prices
 from yada.providers.base import ProviderError
-from yada.runtime import ledger
 from yada.store import controls
 from yada.store.schema import spending
-from yada.testing import Fake
+from yada.testing import Fake, call
 
 
 def monthly(**limits):
@@ -26,7 +26,8 @@ async def outcomes(*submissions):
 
 
 async def saved(runtime):
-    return await runtime.node().store.read(lambda connection: connection.execute(spending.select()).all())
+    accounts = spending.select().where(~spending.c.account.startswith("save"))
+    return await runtime.node().store.read(lambda connection: connection.execute(accounts).all())
 
 
 async def test_racing_nodes_admit_exactly_the_budget(start, any_store):
@@ -56,6 +57,77 @@ async def test_tokens_and_cost_spent_on_one_node_count_on_another(start, limit):
 
     await eventually(is_saved)
     assert await outcomes(second.for_user(ANN).run("4"), second.for_user(BOB).run("1")) == ["budget_exceeded", "ok"]
+
+
+class Dear(Fake):
+    """Every reply uses all of its 1,000 tokens, at a dollar for those. It never stops calling a tool."""
+
+    asked = together = most_together = 0
+
+    async def reply(self, request, on_text):
+        self.asked, self.together = self.asked + 1, self.together + 1
+        self.most_together = max(self.most_together, self.together)
+        await asyncio.sleep(0.05)
+        self.together -= 1
+        return Reply("", [call("look")], Usage(output_tokens=1000, cost=1))
+
+    async def cost(self, usage):
+        return usage.total_tokens / 1000
+
+
+@read
+async def look() -> str:
+    """Look."""
+    return "Nothing"
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 4500}, {"cost": 4.5}])
+@pytest.mark.parametrize("whose", ["user", "tenant"])
+async def test_runs_under_way_pass_a_budget_by_one_round_at_most(start, whose, limit):
+    budgets = Budgets(**{"user": monthly(tokens=10**9), whose: monthly(**limit)})
+    me = (await start(Dear([]), worker=False, budgets=budgets)).for_user(ANN)
+    runs = [await me.submit("hi") for _ in range(20)]
+    await start(model := Dear([]), [look], limits=Limits(output_tokens=1000), budgets=budgets)
+    assert {(await me.wait(run.id)).error.code for run in runs} == {"budget_exceeded"}
+    assert (model.asked, model.most_together > 1) == (5, True)
+
+
+async def test_a_round_that_is_cancelled_makes_room_for_the_next(start):
+    asked = []
+
+    async def hang(request):
+        asked.append(request.messages[-1].text)
+        return "done" if asked[-1] == "3" else await asyncio.Future()
+
+    me = (await start(hang, budgets=Budgets(user=monthly(tokens=100)))).for_user(ANN)
+    first = await me.submit("1")
+    await eventually(lambda: asked)
+    waiting, last = await me.submit("2"), await me.submit("3")
+    await me.cancel(waiting.id)
+    await me.cancel(first.id)
+    assert ((await me.wait(last.id)).output, asked) == ("done", ["1", "3"])
+
+
+@pytest.mark.parametrize("committed", [True, False])
+async def test_a_save_whose_answer_is_lost_counts_once(start, any_store, monkeypatch, committed):
+    runtime = await start(script, store=any_store, budgets=Budgets(user=monthly(runs=3)))
+    me, store = runtime.for_user(ANN), runtime.node().store
+    write, losses = store.write, []
+
+    async def lossy(change, *args):
+        if not (losses and getattr(getattr(change, "__self__", None), "charge", False)):
+            return await write(change, *args)
+        if committed:
+            await write(change, *args)
+        raise losses.pop()
+
+    monkeypatch.setattr(store, "write", lossy)
+    await me.run("1")
+    losses.append(Unavailable("lost"))
+    codes = [(await outcomes(me.run("hi")))[0] for _ in range(4)]
+    assert codes == ["unavailable", "ok", "ok", "budget_exceeded"]
+    await runtime.node().host.ledger.save()
+    assert [(row.runs, row.tokens) for row in await saved(runtime)] == [(3, 300)]
 
 
 @pytest.mark.parametrize("role", ["model", "fallback"])
@@ -130,7 +202,7 @@ async def test_overlapping_repeats_share_the_last_run_of_a_budget(start, any_sto
 
 
 async def test_requests_over_a_budget_take_no_place_in_the_queue(start, monkeypatch):
-    monkeypatch.setattr(ledger.Account, "is_fresh", True)
+    monkeypatch.setattr(Account, "is_fresh", True)
     runtime = await start(script, worker=False, max_queued=2, budgets=Budgets(user=monthly(runs=1)))
     await runtime.for_user(ANN).submit("hi")
     codes = await outcomes(*(runtime.for_user(who).submit("hi") for who in (ANN, ANN, BOB)))
@@ -145,8 +217,8 @@ async def test_a_large_budget_is_counted_in_memory_and_still_ends_exactly(store)
 
 
 async def test_the_default_budget_asks_the_store_nothing_and_is_saved_at_shutdown(store, monkeypatch):
-    charges, spend = [], ledger._spend
-    monkeypatch.setattr(ledger, "_spend", lambda *args: charges.append(args[-1]) or spend(*args))
+    charges, run = [], Save.run
+    monkeypatch.setattr(Save, "run", lambda save, connection: charges.append(save.charge) or run(save, connection))
     runtime = Runtime(Agent(Fake(script)), store=store)
     async with runtime:
         await asyncio.gather(*(runtime.for_user(who).run("hi") for who in [ANN, BOB] * 20))

@@ -23,9 +23,15 @@ class Spent(NamedTuple):
         return Spent(self.runs + other.runs * times, self.tokens + other.tokens * times, self.cost + other.cost * times)
 
 
+NOTHING, ONE_RUN = Spent(), Spent(runs=1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Once any of these is used up, new runs are refused until the period ends. Periods follow the UTC calendar."""
+    """Once any of these is used up, new runs are refused until the period ends. Periods follow the UTC calendar.
+
+    With no tokens or cost left, runs under way end too, before they next ask the model.
+    """
 
     runs: int | None = None
     tokens: int | None = None
@@ -78,6 +84,10 @@ class Budgets:
         for budget in self._each():
             if not isinstance(budget, Budget | None):
                 raise ConfigError(f"Budgets holds values such as Budget(runs=500), not {budget!r:.60}.")
+
+    @property
+    def is_metered(self) -> bool:
+        return any(budget and budget.is_metered for budget in self._each())
 
     @property
     def limits_cost(self) -> bool:

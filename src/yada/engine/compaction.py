@@ -38,7 +38,7 @@ async def make_room(lease: Lease, model: Provider, request: Request) -> bool:
     if not (window := model.context_tokens):
         return False
     history, budget = lease.history, int((window - min(request.output_tokens, window // 4)) * FULL)
-    if _tokens(history, request) < budget:
+    if input_tokens(history, request) < budget:
         return False
     keep_from = _cut(history, budget)
     # Otherwise instructions and tools that nearly fill the window would cause a summary at every turn.
@@ -63,7 +63,7 @@ async def shrink(lease: Lease, model: Provider, request: Request, *, keep_nothin
     return True
 
 
-def _tokens(history: History, request: Request) -> int:
+def input_tokens(history: History, request: Request) -> int:
     """An estimate that takes no longer for a long history."""
     if history.measured:
         tokens, characters = history.measured

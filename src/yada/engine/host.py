@@ -4,6 +4,7 @@ from typing import Any
 
 from yada.core.identity import Identity
 from yada.engine.agent import Agent
+from yada.engine.ledger import Ledger
 from yada.engine.switchboard import Switchboard
 from yada.engine.telemetry import Telemetry
 from yada.engine.tokens import TokenSeal
@@ -23,5 +24,6 @@ class Host:
     approval_seconds: float
     refresh_identity: RefreshIdentity | None
     tokens: TokenSeal
+    ledger: Ledger
     switchboard: Switchboard
     telemetry: Telemetry

@@ -5,23 +5,25 @@ A fresh run, a resumed approval and a recovery all come through here, and it can
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 
 from yada.core import operation_rules, run_rules
+from yada.core.budgets import Spent
 from yada.core.entries import CallStarted
-from yada.core.errors import LeaseLost, NotFound, Refused, Unavailable
+from yada.core.errors import LeaseLost, NotFound, Refused, Throttled, Unavailable
 from yada.core.limits import LimitExceeded
-from yada.core.messages import Request
+from yada.core.messages import Request, Usage
 from yada.core.records import RunError
 from yada.core.transaction import Transaction
-from yada.engine import calls, receipts, writes
+from yada.engine import calls, compaction, receipts, writes
 from yada.engine.gate import Gate
 from yada.engine.identities import refresh_identity
 from yada.engine.lease import Lease
 from yada.engine.replies import describe_failure, get_reply
 from yada.engine.telemetry import describe_reply, mark_failed
 from yada.providers.base import ProviderError
+from yada.tools.base import Tool
 
 log = logging.getLogger("yada.engine")
 
@@ -39,6 +41,8 @@ async def _drive(lease: Lease) -> None:
         raise  # nothing can be recorded: the run is another's, or will be once the lease lapses
     except LimitExceeded as limit:
         await _fail(lease, RunError("limit_exceeded", str(limit)))
+    except Throttled as refusal:
+        await _fail(lease, RunError(refusal.code, str(refusal)))
     except Refused as refusal:
         mark_failed("forbidden")
         await lease.commit(operation_rules.forbid_run, str(refusal))
@@ -100,6 +104,18 @@ async def _ask(lease: Lease, gate: Gate) -> None:
         round=run.rounds,
         conversation_id=run.conversation_id,
     )
+    ledger, owner = lease.host.ledger, lease.identity.owner
+    async with ledger.reserving(*owner, await _most_spent(lease, request)) if ledger.is_metered else nullcontext():
+        await _take_round(lease, gate, tools, request)
+
+
+async def _most_spent(lease: Lease, request: Request) -> Spent:
+    usage = Usage(compaction.input_tokens(lease.history, request), request.output_tokens)
+    return Spent(0, usage.total_tokens, max([await model.cost(usage) or 0 for model in lease.agent.models]))
+
+
+async def _take_round(lease: Lease, gate: Gate, tools: Mapping[str, Tool], request: Request) -> None:
+    run, limits = lease.run, lease.limits
     with lease.host.telemetry.chat(lease.agent.model, run.conversation_id) as span:
         reply = await get_reply(lease, request)
         describe_reply(span, reply)

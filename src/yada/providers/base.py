@@ -47,9 +47,9 @@ class Provider(ABC):
     def check(self) -> None:  # noqa: B027
         """Raise ConfigError if no request could succeed, as when the key is missing."""
 
-    async def has_price(self) -> bool:
-        """Whether its replies say what they cost, in `usage.cost`. A cost budget needs that."""
-        return False
+    async def cost(self, usage: Usage) -> float | None:
+        """In US dollars, or None if its price is not known. A cost budget needs this, and `usage.cost` in replies."""
+        return None
 
     async def close(self) -> None:  # noqa: B027  (a provider without connections has nothing to do)
         """Free connections. A later request opens new ones."""

@@ -119,10 +119,10 @@ class WireProvider(Provider):
         if isinstance(self._transport, Sdk):
             self._transport.client()
 
-    async def has_price(self) -> bool:
+    async def cost(self, usage: Usage, hour_cache_tokens: int = 0) -> float | None:
         if not self._was_looked_up:
             await asyncio.to_thread(self._look_up)
-        return self._price is not None
+        return self._price.cost(usage, hour_cache_tokens) if self._price else None
 
     async def reply(self, request: Request, on_text: OnText) -> Reply:
         try:
@@ -198,9 +198,7 @@ class WireProvider(Provider):
 
     async def _priced(self, reader: Reader) -> Usage:
         usage = reader.usage
-        if usage.total_tokens and await self.has_price() and self._price:
-            return replace(usage, cost=self._price.cost(usage, reader.hour_cache_tokens))
-        return usage
+        return replace(usage, cost=await self.cost(usage, reader.hour_cache_tokens)) if usage.total_tokens else usage
 
     def _look_up(self) -> None:
         listing = prices.find(self.sellers, self.model.removeprefix("models/"))

@@ -8,16 +8,15 @@ from yada.core.switches import why_stopped
 from yada.core.transaction import Claim
 from yada.engine.host import Host
 from yada.engine.worker import Worker
-from yada.runtime.ledger import Ledger
 from yada.runtime.queues import Queues
 
 
 class Node:
     """A started runtime, as its handles see it."""
 
-    def __init__(self, host: Host, worker: Worker | None, ledger: Ledger, max_queued: int) -> None:
+    def __init__(self, host: Host, worker: Worker | None, max_queued: int) -> None:
         self.host, self.store, self.loop = host, host.store, asyncio.get_running_loop()
-        self._worker, self._ledger, self._queues = worker, ledger, Queues(host.store, max_queued)
+        self._worker, self._queues = worker, Queues(host.store, max_queued)
 
     def offer(self) -> AbstractContextManager[Claim | None]:
         return self._worker.offer() if self._worker else nullcontext()
@@ -29,11 +28,11 @@ class Node:
             raise Throttled(reason, code="stopped", retry_seconds=60)
         with self.offer() as offer:
             async with nullcontext() if offer else self._queues.place(identity.tenant):
-                accounts = await self._ledger.charge_run(identity.tenant, identity.user)
+                accounts = await self.host.ledger.charge_run(identity.tenant, identity.user)
                 try:
                     yield offer
                 except Unavailable:
                     raise  # it may have been saved
                 except Exception:
-                    self._ledger.refund(accounts)
+                    self.host.ledger.refund(accounts)
                     raise

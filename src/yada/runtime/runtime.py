@@ -10,14 +10,15 @@ from yada.core.budgets import Budgets
 from yada.core.calling import uninterrupted
 from yada.core.errors import ConfigError, Unavailable
 from yada.core.identity import Identity
+from yada.core.messages import Usage
 from yada.engine.agent import Agent
 from yada.engine.host import Host, RefreshIdentity
+from yada.engine.ledger import Ledger
 from yada.engine.switchboard import Switchboard
 from yada.engine.telemetry import Telemetry
 from yada.engine.tokens import TokenSeal
 from yada.engine.worker import Worker
 from yada.providers import Provider, prices
-from yada.runtime.ledger import Ledger
 from yada.runtime.node import Node
 from yada.runtime.operator import Operator
 from yada.runtime.sync import SyncRuntime
@@ -141,7 +142,7 @@ class Runtime:
 
     async def _check(self, model: Provider) -> None:
         model.check()
-        if self.budgets.limits_cost and not await model.has_price():
+        if self.budgets.limits_cost and await model.cost(Usage()) is None:
             raise ConfigError(
                 f"A cost budget cannot limit {model.label}, since its price is not known. Give the model its price "
                 f"in US dollars for a million tokens, as in {prices.EXAMPLE}, or budget tokens in place of cost."
@@ -168,17 +169,17 @@ class Runtime:
                 approval_seconds=self.approval_seconds,
                 refresh_identity=self.refresh_identity,
                 tokens=self._tokens,
+                ledger=Ledger(store, self.budgets),
                 switchboard=Switchboard(store),
                 telemetry=self._telemetry,
             )
             self._telemetry.look_for_sdk()
             await host.switchboard.refresh()
-            ledger = Ledger(store, self.budgets)
-            upkeep = Upkeep(host, ledger, self._on_unresolved)
+            upkeep = Upkeep(host, self._on_unresolved)
             stack.push_async_callback(upkeep.stop)
             worker = Worker(host, self.slots) if self.worker and self.agents else None
             if worker:
                 stack.push_async_callback(worker.stop)
                 upkeep.keep_tidy(self.retention_days)
-            self._node = Node(host, worker, ledger, self.max_queued)
+            self._node = Node(host, worker, self.max_queued)
             self._resources = stack.pop_all()

@@ -11,10 +11,10 @@ from yada.core.entries import OperationChanged
 from yada.core.errors import Unavailable
 from yada.core.records import OperationRecord
 from yada.core.transaction import Transaction
+from yada.engine.accounts import SAVE_SECONDS
 from yada.engine.chores import repeat, stop_all
 from yada.engine.host import Host
 from yada.runtime import erasure
-from yada.runtime.ledger import SAVE_SECONDS, Ledger
 from yada.store import controls, oversight
 from yada.store.reports import DAY_SECONDS
 
@@ -29,15 +29,15 @@ HOOK_SECONDS = 30
 
 
 class Upkeep:
-    def __init__(self, host: Host, ledger: Ledger, on_unresolved: OnUnresolved | None) -> None:
-        self._host, self._store, self._ledger, self._on_unresolved = host, host.store, ledger, on_unresolved
+    def __init__(self, host: Host, on_unresolved: OnUnresolved | None) -> None:
+        self._host, self._store, self._on_unresolved = host, host.store, on_unresolved
         self._hooks: set[asyncio.Task[None]] = set()
-        self._store.listeners += [host.telemetry.on_commit, ledger.on_commit]
+        self._store.listeners += [host.telemetry.on_commit, host.ledger.on_commit]
         if on_unresolved:
             self._store.listeners.append(self._announce)
         self._chores = [
             repeat(host.switchboard.refresh, SWITCH_SECONDS),
-            repeat(ledger.save, SAVE_SECONDS),
+            repeat(host.ledger.save, SAVE_SECONDS),
             repeat(self._measure, GAUGE_SECONDS),
         ]
 
@@ -58,7 +58,7 @@ class Upkeep:
         await stop_all(self._chores)
         await asyncio.gather(*self._hooks, return_exceptions=True)
         with suppress(Unavailable):
-            await self._ledger.save()
+            await self._host.ledger.save()
 
     async def _measure(self) -> None:
         telemetry = self._host.telemetry

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from yada.core.budgets import Spent
+from yada.core.budgets import ONE_RUN, Spent
 from yada.core.records import moment
 from yada.core.switches import Switch, SwitchKind
 from yada.store.dialects import Now
@@ -35,19 +35,20 @@ def _upsert(connection: sa.Connection, table: sa.Table, added: tuple[str, ...]) 
 
 
 def spend(connection: sa.Connection, amounts: Mapping[AccountKey, Spent]) -> dict[AccountKey, Spent]:
-    """Add to accounts, which stay locked until the transaction ends, and return their totals.
-
-    Repeated after a lost acknowledgement it counts twice, which errs on the side of the budget. A total cannot show
-    whose amounts it holds, so knowing better would take a row for each save.
-    """
+    """Add to accounts, which stay locked until the transaction ends, and return their totals."""
     added = [{"period_end": end, "account": name, **amounts[end, name]._asdict()} for end, name in sorted(amounts)]
     connection.execute(_upsert(connection, spending, Spent._fields), added)
     keys = {"ends": list({end for end, _ in amounts}), "accounts": [name for _, name in amounts]}
     return {(end, name): Spent(*totals) for end, name, *totals in connection.execute(_TOTALS, keys)}
 
 
+def is_first(connection: sa.Connection, mark: AccountKey) -> bool:
+    """Whether no transaction with this mark has committed. A mark is an account whose period is over at once."""
+    return spend(connection, {mark: ONE_RUN})[mark] == ONE_RUN
+
+
 def drop_past_periods(connection: sa.Connection) -> None:
-    # An hour late, for the sake of nodes whose clocks are behind.
+    # An hour late, for the sake of nodes whose clocks are behind, and of saves that are still being retried.
     connection.execute(spending.delete().where(spending.c.period_end < Now() - 3600))
 
 

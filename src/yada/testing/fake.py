@@ -40,8 +40,8 @@ class Fake(Provider):
             on_text(reply.text)
         return reply
 
-    async def has_price(self) -> bool:
-        return True  # it costs nothing, unless the script says otherwise
+    async def cost(self, usage: Usage) -> float | None:
+        return 0  # unless the script says otherwise
 
     def _turn(self, request: Request) -> ScriptedReply | Awaitable[ScriptedReply]:
         if callable(self._script):
