@@ -36,6 +36,7 @@ runs = 5
 
 [auth]
 secret = "${SECRET}"
+single_tenant = true
 
 [service]
 origins = ["https://app.example.com"]
@@ -130,6 +131,7 @@ async def test_paths_are_relative_to_the_file(load, tmp_path):
         (MODEL + '[auth]\nsecret = "${ SECRET }"', "auth.secret has a .* names no variable"),
         (MODEL + '[auth]\nsecret = "hush"', r"\[auth\].*32 bytes"),
         (MODEL + '[auth]\nsecret = ["${SECRET}"]', "auth.secret: it should be a valid string"),
+        (MODEL + '[auth]\nsecret = "${SECRET}"', r"\[auth\].*either tenant_claim or single_tenant"),
         (MODEL + 'auth = "${SECRET}"', "auth must be a table"),
         (MODEL + '[service]\norigin = ["https://a.test"]', r"service.*\[auth\]"),
         (MODEL + "[limits]\nround = 5", "limits.round is not a setting. Did you mean rounds"),

@@ -54,7 +54,7 @@ async def test_keys_come_from_the_jwks_url():
     issuer = FastAPI()
     issuer.get("/keys")(lambda: {"keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | {"kid": "one"}]})
     async with serving(issuer) as url:
-        check = JWT(jwks_url=f"{url}/keys", audience="yada")
+        check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
         assert await check(signed(key, "ES256")) == Identity("ann")
         for bad in (signed(other, "ES256"), signed(key, "ES256", kid="two"), signed(), request("junk")):
             assert await check(bad) is None
@@ -62,7 +62,7 @@ async def test_keys_come_from_the_jwks_url():
 
 async def test_an_unreachable_jwks_url_is_not_the_users_fault():
     with pytest.raises(Unavailable):
-        await JWT(jwks_url=f"http://127.0.0.1:{free_port()}/keys", audience="yada")(signed())
+        await JWT(jwks_url=f"http://127.0.0.1:{free_port()}/keys", audience="yada", tenant_claim="org")(signed())
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ async def test_an_unreachable_jwks_url_is_not_the_users_fault():
 )
 def test_an_unsafe_set_up_is_refused(options):
     with pytest.raises(ConfigError):
-        JWT(**options)
+        JWT(**options, tenant_claim="org")
 
 
 @pytest.mark.parametrize("body", ["<html>Down for maintenance</html>", '{"keys": []}'])
@@ -80,15 +80,24 @@ async def test_an_issuer_that_serves_no_keys_is_an_outage(body):
     issuer.get("/keys")(lambda: Response(body))
     async with serving(issuer) as url:
         with pytest.raises(Unavailable):
-            await JWT(jwks_url=f"{url}/keys", audience="yada")(signed())
+            await JWT(jwks_url=f"{url}/keys", audience="yada", tenant_claim="org")(signed())
 
 
 def test_one_attribute_claim_is_not_read_as_its_letters():
     with pytest.raises(ConfigError, match="must be a list"):
-        JWT(secret=SECRET, attribute_claims="email")
+        JWT(secret=SECRET, tenant_claim="org", attribute_claims="email")
 
 
-async def test_tenants_stay_apart_when_no_claim_is_named():
-    check = JWT(secret=SECRET, audience="yada")
-    tenants = [(await check(signed(**claims))).tenant for claims in ({"tenant": "acme"}, {"org_id": 7}, {})]
-    assert tenants == ["acme", "7", "default"]
+@pytest.mark.parametrize(
+    "options", [{}, {"tenant_claim": ""}, {"single_tenant": "false"}, {"tenant_claim": "org", "single_tenant": True}]
+)
+def test_the_tenant_is_never_guessed(options):
+    with pytest.raises(ConfigError, match="either tenant_claim or single_tenant"):
+        JWT(secret=SECRET, **options)
+
+
+async def test_a_token_without_the_tenant_claim_is_logged_with_the_remedy(caplog):
+    assert await by_secret(signed(org=None, tenantId="acme")) is None
+    [record] = caplog.records
+    assert record.levelname == "WARNING" and "set tenant_claim to" in record.message
+    assert "tenantId" in record.message and "acme" not in record.message

@@ -17,8 +17,6 @@ log = logging.getLogger("yada.service")
 JWKS_SECONDS = 5
 
 _PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-# Ignoring these would put one user's conversations in two tenants together.
-_TENANT_CLAIMS = ("tenant", "tenant_id", "org_id", "tid")
 _SECRET_ALGORITHMS = ("HS256", "HS384", "HS512")
 
 
@@ -32,8 +30,8 @@ class JWT:
         audience: The required `aud`. Without it, a token that names an audience is refused.
         algorithms: Narrows those accepted.
         user_claim: A claim's name, or a dotted path into one, such as `realm_access.roles`.
-        tenant_claim: If named, it is required. Otherwise the first of the usual claims that a token has is used, and a
-            token with none is in the tenant "default".
+        tenant_claim: The claim that names the tenant. A token without it is refused.
+        single_tenant: True in place of `tenant_claim` puts every user in the tenant "default".
         roles_claim: A list, or text separated by spaces.
         attribute_claims: Copied into `Identity.attributes`: a list of claims, or a map from attribute to claim.
         leeway_seconds: For clocks that differ.
@@ -49,6 +47,7 @@ class JWT:
         algorithms: Sequence[str] | None = None,
         user_claim: str = "sub",
         tenant_claim: str | None = None,
+        single_tenant: bool = False,
         roles_claim: str = "roles",
         attribute_claims: Sequence[str] | Mapping[str, str] = (),
         leeway_seconds: float = 10,
@@ -63,6 +62,11 @@ class JWT:
         self._algorithms = list(algorithms or usable)
         if not set(self._algorithms) <= set(usable):
             raise ConfigError(f"With this kind of key, the JWT algorithms must be a list from: {', '.join(usable)}.")
+        if bool(tenant_claim) == (single_tenant is True):  # a guess could give two tenants' users one identity
+            raise ConfigError(
+                "JWT needs either tenant_claim or single_tenant, and not both. Set tenant_claim to the claim that "
+                'names the tenant, such as "org_id". If the application has only one tenant, set single_tenant to true.'
+            )
         self._keys = None if jwks_url is None else jwt.PyJWKClient(jwks_url, timeout=JWKS_SECONDS)
         self._secret, self._issuer, self._audience, self._leeway = secret, issuer, audience, leeway_seconds
         self._user, self._tenant, self._roles = user_claim, tenant_claim, roles_claim
@@ -86,18 +90,19 @@ class JWT:
                 options={"require": ["exp"], "verify_sub": False},  # many backends put a number in `sub`
             )
             return self._identity(claims)
-        except (jwt.PyJWTError, InvalidInput) as error:
+        except jwt.PyJWTError as error:
             log.info("A token was refused: %r", error)
-            return None
+        except InvalidInput as error:  # the issuer signed it, so the set-up is at fault
+            log.warning("A signed token was refused: %s", error)
+        return None
 
     def _identity(self, claims: dict[str, Any]) -> Identity:
         roles = _claim(claims, self._roles) or ()
         if not isinstance(roles, str | list | tuple):
             raise InvalidInput(f"the claim {self._roles} is neither a list nor text")
-        tenant = self._tenant or next((name for name in _TENANT_CLAIMS if claims.get(name) is not None), None)
         return Identity(
-            user=_name(claims, self._user),
-            tenant=_name(claims, tenant) if tenant else "default",
+            user=_name(claims, self._user, "user_claim"),
+            tenant=_name(claims, self._tenant, "tenant_claim") if self._tenant else "default",
             roles=roles.split() if isinstance(roles, str) else roles,
             attributes={
                 name: value for name, path in self._attributes.items() if (value := _claim(claims, path)) is not None
@@ -124,8 +129,11 @@ def _claim(claims: dict[str, Any], path: str) -> Any:
     return value
 
 
-def _name(claims: dict[str, Any], path: str) -> str:
+def _name(claims: dict[str, Any], path: str, option: str) -> str:
     value = _claim(claims, path)
     if type(value) not in (str, int):
-        raise InvalidInput(f"the claim {path} is missing, or neither text nor a whole number")
+        raise InvalidInput(
+            f"the claim {path} is missing, or neither text nor a whole number. "
+            f"Have the issuer add it, or set {option} to the right one of {sorted(claims)}."
+        )
     return str(value)
