@@ -8,6 +8,8 @@ import httpx2
 import pytest
 
 from tests.support import free_port, until
+from yada import Agent, Identity, Runtime
+from yada.testing import Fake
 
 APP = """
 import pathlib, time
@@ -43,6 +45,17 @@ def test_chat_shows_the_card_and_asks(folder):
     for expected in ('Note: null -> "a\\u202eb"', "cannot be undone", "note: denied", "Add a [red]note: succeeded"):
         assert expected in shown
     assert "All \\u001b[2Jdone." in shown
+
+
+def test_chat_leaves_other_users_runs_alone(folder):
+    api = Runtime(Agent(Fake([])), worker=False)
+    with api.sync as blocking:
+        others = [blocking.for_user(who) for who in (Identity("ann"), Identity("developer", "acme"))]
+        runs = [each.submit("hi") for each in others]
+        own = (me := blocking.for_user(Identity("developer"))).submit("hi")
+        with subprocess.Popen([*YADA, "chat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
+            assert me.wait(own.id).status == "waiting"
+        assert [each.get(run.id).status for each, run in zip(others, runs, strict=True)] == ["queued"] * 2
 
 
 def test_an_api_node_and_a_worker_that_finishes_its_write_on_sigterm(folder):

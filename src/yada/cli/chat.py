@@ -22,6 +22,7 @@ def chat(
 ) -> None:
     """Talk to the assistant in the terminal. Approved writes are real."""
     from yada.cli.terminal import Terminal
+    from yada.core.budgets import Budgets
     from yada.core.identity import Identity
     from yada.providers import provider_for
 
@@ -30,7 +31,9 @@ def chat(
     if model:
         provider = provider_for(model, **({"base_url": base_url} if base_url else {}))
         for each in runtime.agents.values():
-            each.model = provider
-    runtime.worker = True
+            each.model, each.fallback = provider, None
+        runtime.budgets = Budgets()  # those of the application may need a price, which this model has not been given
+    identity = Identity(user, tenant, role or ())
+    runtime.worker, runtime.only_owner = True, identity.owner
     with runtime.sync as blocking:
-        Terminal(blocking.for_user(Identity(user, tenant, role or ())), agent, conversation).talk()
+        Terminal(blocking.for_user(identity), agent, conversation).talk()

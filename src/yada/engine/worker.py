@@ -46,8 +46,8 @@ class _Held:
 
 
 class Worker:
-    def __init__(self, host: Host, slots: int) -> None:
-        self._host, self._store, self._slots = host, host.store, slots
+    def __init__(self, host: Host, slots: int, owner: scheduling.Owner) -> None:
+        self._host, self._store, self._slots, self._owner = host, host.store, slots, owner
         self._claim = Claim(new_id("wrk"), frozenset(host.agents), host.lease_seconds)
         self._held: dict[str, _Held] = {}
         self._runs: set[asyncio.Task[None]] = set()
@@ -135,7 +135,7 @@ class Worker:
 
     async def _claim_due(self) -> None:
         wanted = max(self._room, 0) + 1  # one more than fits shows whether there is a backlog
-        due = await self._store.read(scheduling.due_runs, self._claim.agents, wanted, wanted + LOOK_AHEAD)
+        due = await self._store.read(scheduling.due_runs, self._claim.agents, wanted, wanted + LOOK_AHEAD, self._owner)
         taken = self._take_fairly(due)
         self._has_backlog = len(due) > len(taken)
         self._promised += len(taken)
@@ -178,7 +178,7 @@ class Worker:
                     each.interrupt()
 
     async def _recheck_due(self) -> None:
-        due = await self._store.read(scheduling.due_rechecks, self._claim.agents, RECHECKS_AT_ONCE)
+        due = await self._store.read(scheduling.due_rechecks, self._claim.agents, RECHECKS_AT_ONCE, self._owner)
         await asyncio.gather(*(self._recheck(*each) for each in due))
 
     async def _recheck(self, conversation_id: str, id: str) -> None:

@@ -45,7 +45,7 @@ class Runtime:
         token_key: Keeps each user's bearer token, encrypted with this key, for tools that forward it.
         budgets: What each user and tenant may use. By default a user has 10,000 runs a day.
         retention_days: Workers erase conversations that have had no message for this long. By default none are.
-        on_unresolved: Called with each operation that becomes unresolved, by the process that flagged it.
+        on_unresolved: Called with each operation that becomes unresolved, and again later if it did not return.
         tracer_provider: Where spans go, in place of OpenTelemetry's global provider.
         meter_provider: The same for metrics.
     """
@@ -94,6 +94,8 @@ class Runtime:
         self.lease_seconds, self.approval_seconds = lease_seconds, approval_seconds
         self.refresh_identity, self._tokens = refresh_identity, TokenSeal(token_key)
         self.dialect = dialect_for(store, lease_seconds)
+        self.only_owner: tuple[str, str] | None = None
+        """Keeps the worker of a trial, such as `yada chat`, away from other users' runs in the same store."""
         self._node: Node | None = None
         self._entered, self._turn, self._resources = 0, asyncio.Lock(), AsyncExitStack()
         self.operator = Operator(self.node)
@@ -177,9 +179,10 @@ class Runtime:
             await host.switchboard.refresh()
             upkeep = Upkeep(host, self._on_unresolved)
             stack.push_async_callback(upkeep.stop)
-            worker = Worker(host, self.slots) if self.worker and self.agents else None
+            worker = Worker(host, self.slots, self.only_owner) if self.worker and self.agents else None
             if worker:
                 stack.push_async_callback(worker.stop)
+            if worker and not self.only_owner:
                 upkeep.keep_tidy(self.retention_days)
             self._node = Node(host, worker, self.max_queued)
             self._resources = stack.pop_all()

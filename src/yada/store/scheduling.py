@@ -1,7 +1,8 @@
 """What workers ask of the store between steps: what is due, and whether their leases hold."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,6 +13,9 @@ from yada.store.schema import conversations, deltas, operations, runs
 DELTA_SECONDS = 60
 RUNS_AT_ONCE = 500
 
+Owner = tuple[str, str] | None
+"""A tenant and a user, or None for everyone."""
+
 _KNOWN = conversations.c.agent.in_(sa.bindparam("agents", expanding=True)) & (conversations.c.format <= JOURNAL_FORMAT)
 # Written so that no planner reaches for the index of owners, and walks every conversation that a tenant ever had.
 _TENANT = sa.func.coalesce(conversations.c.tenant, conversations.c.tenant)
@@ -19,16 +23,8 @@ _TENANT = sa.func.coalesce(conversations.c.tenant, conversations.c.tenant)
 _PLACE = sa.func.row_number().over(
     partition_by=_TENANT, order_by=(conversations.c.status == "queued", conversations.c.due_at)
 )
-_DUE = (
-    sa.select(conversations.c.id, conversations.c.tenant, _PLACE.label("place"), conversations.c.due_at)
-    .where(conversations.c.due_at.between(0, Now()), _KNOWN)
-    .subquery()
-)
-_DUE_RUNS = (
-    sa.select(_DUE.c.id, _DUE.c.tenant, _DUE.c.place)
-    .where(_DUE.c.place <= sa.bindparam("each"))
-    .order_by(_DUE.c.place, _DUE.c.due_at)
-    .limit(sa.bindparam("limit"))
+_DUE = sa.select(conversations.c.id, conversations.c.tenant, _PLACE.label("place"), conversations.c.due_at).where(
+    conversations.c.due_at.between(0, Now()), _KNOWN
 )
 _DUE_RECHECKS = (
     sa.select(operations.c.conversation_id, operations.c.id)
@@ -69,16 +65,30 @@ class Due(NamedTuple):
     """In its tenant's line, from 1."""
 
 
-def due_runs(connection: sa.Connection, agents: Collection[str], each: int, limit: int) -> list[Due]:
+def due_runs(
+    connection: sa.Connection, agents: Collection[str], each: int, limit: int, owner: Owner = None
+) -> list[Due]:
     """Runs that need a worker: every tenant's first, then every tenant's second, up to `each`.
 
     Only a claim that commits permits work on one.
     """
-    return [Due(*row) for row in connection.execute(_DUE_RUNS, {"agents": list(agents), "each": each, "limit": limit})]
+    values = {"agents": list(agents), "each": each, "limit": limit}
+    return [Due(*row) for row in connection.execute(_due_runs(owner), values)]
 
 
-def due_rechecks(connection: sa.Connection, agents: Collection[str], limit: int) -> list[tuple[str, str]]:
-    return list(connection.execute(_DUE_RECHECKS, {"agents": list(agents), "limit": limit}).all())
+def due_rechecks(connection: sa.Connection, agents: Collection[str], limit: int, owner: Owner) -> list[tuple[str, str]]:
+    return list(connection.execute(_owned(_DUE_RECHECKS, runs, owner), {"agents": list(agents), "limit": limit}).all())
+
+
+@cache
+def _due_runs(owner: Owner) -> sa.Select[str, str, int]:
+    due = _owned(_DUE, conversations, owner).subquery()
+    first = sa.select(due.c.id, due.c.tenant, due.c.place).where(due.c.place <= sa.bindparam("each"))
+    return first.order_by(due.c.place, due.c.due_at).limit(sa.bindparam("limit"))
+
+
+def _owned(query: sa.Select[*tuple[Any, ...]], table: sa.Table, owner: Owner) -> sa.Select[*tuple[Any, ...]]:
+    return query.where(table.c.tenant == owner[0], table.c.user_id == owner[1]) if owner else query
 
 
 def epochs(connection: sa.Connection, conversation_ids: Collection[str]) -> dict[str, int]:
