@@ -1,3 +1,6 @@
+import subprocess
+
+import pytest
 import sqlalchemy as sa
 
 from tests.support import eventually
@@ -57,6 +60,25 @@ async def test_erasing_a_user_leaves_no_content_in_any_table(start, any_store, m
     assert (await operator.timeline(done.id)).run.erased
     for who, run in others:
         assert (await runtime.for_user(who).get(run.id)).operations[0].arguments == {"order": "kept"}
+
+
+def files_with(text, folder):
+    """By another process, since closing a file here would drop SQLite's locks on it."""
+    return subprocess.run(["grep", "-rl", text, folder], capture_output=True, check=False).stdout.split()
+
+
+@pytest.mark.parametrize("by", ["operator", "user"])
+async def test_sqlites_files_are_private_and_keep_no_erased_text(start, tmp_path, by):
+    (folder := tmp_path / "data").mkdir()
+    runtime = await start(script, store=f"sqlite:///{folder}/yada.db")
+    run = await runtime.for_user(ANN).run(f"{MARKER} " * 2000)
+    assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
+    assert files_with(MARKER, folder)
+    if by == "operator":
+        await runtime.operator.erase(tenant="acme")
+    else:
+        await runtime.for_user(ANN).delete_conversation(run.conversation_id)
+    assert not files_with(MARKER, folder)
 
 
 async def test_live_and_unresolved_conversations_are_spared_and_named(start):

@@ -151,6 +151,7 @@ class UserHandle:
         store = self._node().store
         await store.read(queries.head, self.identity, id)
         await store.write(edits.erase_conversation, id)
+        await store.purge()
 
     async def _read(self, run_id: str) -> queries.StoredRun:
         return await self._node().store.read(queries.run, self.identity, run_id)

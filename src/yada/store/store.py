@@ -57,6 +57,10 @@ class Store:
         """Apply `rule` to a conversation, or to a new one. The result arrives once it is durable."""
         return self._committer.commit(Step(conversation, rule, fingerprints))
 
+    async def purge(self) -> None:
+        """After an erasure."""
+        await self._chores.read(self._dialect.purge)
+
     async def flush(self) -> None:
         """Wait for the steps queued so far."""
         await self._committer.flush()

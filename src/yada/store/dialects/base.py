@@ -133,6 +133,9 @@ class Dialect:
         result = connection.exec_driver_sql(sql, parameters)
         return result.all() if result.returns_rows else []
 
+    def purge(self, connection: sa.Connection) -> None:
+        """Outside a transaction, remove the database's own copies of deleted rows, where a client can."""
+
     def is_transient(self, error: BaseException) -> bool:
         """Whether the same transaction may succeed if tried again."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,13 @@ class SQLite(Dialect):
         super().__init__(url.set(drivername="sqlite", database=str(file)), lease_seconds)
 
     def connect(self, answer_seconds: float | None) -> Any:
-        file = str(self.url.database)
+        file = Path(str(self.url.database))
+        is_new = not file.exists()
         connection = sqlite3.connect(file, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-        for pragma in ("journal_mode=wal", "synchronous=full", "fullfsync=on"):
+        if is_new:
+            with suppress(PermissionError):  # some mounted folders have no modes
+                file.chmod(0o600)  # its log takes the same
+        for pragma in ("journal_mode=wal", "synchronous=full", "fullfsync=on", "secure_delete=on"):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
@@ -50,6 +54,9 @@ class SQLite(Dialect):
             return list(cursor)
         except sqlite3.Error as error:
             raise sa.exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
+
+    def purge(self, connection: sa.Connection) -> None:
+        self._run(connection, "PRAGMA wal_checkpoint(TRUNCATE)", [()])
 
     def is_transient(self, error: BaseException) -> bool:
         return _code(error) in _TRANSIENT
