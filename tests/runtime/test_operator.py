@@ -63,6 +63,28 @@ async def test_a_recheck_settles_by_receipt_and_a_broken_hook_harms_nothing(star
     await eventually(lambda: "on_unresolved failed" in caplog.text)
 
 
+async def test_an_alert_is_repeated_until_it_is_delivered(start):
+    alerts = []
+
+    def alert(operation):
+        alerts.append(operation.id)
+        if len(alerts) == 1:
+            raise ConnectionError
+
+    shop = Shop()
+    runtime = await start(script, shop.tools, on_unresolved=alert)
+    id = (await shop.lose(runtime.for_user(ANN), "7")).operations[0].id
+
+    async def is_announced():
+        return (await runtime.operator.operation(id)).announced
+
+    await eventually(is_announced)
+    operation = await runtime.operator.operation(id)
+    await runtime.node().store.commit(operation.conversation_id, lambda tx: tx.update_operation(tx.operations[id]))
+    await asyncio.sleep(0.05)
+    assert alerts == [id, id]
+
+
 async def test_a_lookup_added_later_can_prove_only_that_a_write_happened(start):
     shop = Shop()
     runtime = await start(script, shop.tools)
@@ -276,7 +298,7 @@ async def test_a_tenants_operator_finds_nothing_of_another(start):
             await attempt
     assert await acme.within(None).unresolved() == await acme.runs() == [each async for each in acme.audit()] == []
     assert (await acme.health()).unresolved == 0
-    await runtime.operator.stop(tenant="acme", by="olga")
+    await runtime.operator.stop(tenant="acme", by="olga", force=True)
     await runtime.operator.stop(tenant="zenith", by="olga")
     await runtime.operator.stop(writes=True, by="olga", note="Zenith was charged twice")
     seen = {(each.tenant, each.by, each.note) for each in await acme.switches()}
@@ -310,10 +332,21 @@ async def test_stopping_writes_holds_on_another_node_at_once(start, any_store):
 
 async def test_a_tool_can_be_stopped_in_one_tenant(start):
     runtime = await start(script, Shop().tools)
-    await runtime.operator.stop(tool="look", tenant="acme", by="olga")
+    await runtime.operator.stop(tool="look", tenant="acme", by="olga", force=True)
     assert "switched this tool off" in (await runtime.for_user(BOB).run("look 1")).output
     assert (await runtime.for_user(BOB).run("refund 1")).operations
     assert "is paid" in (await runtime.for_user(ZOE).run("look 1")).output
+
+
+async def test_a_switch_needs_a_name_that_is_known(start, any_store):
+    await (await start(script, Shop().tools, store=any_store)).for_user(ANN).run("look 1")
+    async with Runtime([], store=any_store) as without_tools:
+        operator = without_tools.operator
+        for misspelt in ({"tool": "Look"}, {"tool": "loo"}, {"tenant": "Acme"}, {"writes": True, "tenant": "acm"}):
+            with pytest.raises(InvalidInput, match="with force"):
+                await operator.stop(**misspelt, by="olga")
+        await operator.stop(tool="look", tenant="acme", by="olga")
+        assert len(await operator.switches()) == 1
 
 
 async def test_a_stopped_tenant_starts_nothing_and_its_live_runs_end(start):
@@ -340,7 +373,7 @@ async def test_mistakes_are_refused(start):
     operator = (await start(script, Shop().tools)).operator
     for attempt, cause in [
         (operator.stop(by="olga"), "Name one tool"),
-        (operator.stop(tool="refnud", by="olga"), "tools are: look, refund"),
+        (operator.stop(tool="refnud", by="olga"), "Did you mean refund"),
         (operator.stop(tenant="", by="olga"), "tenant must be"),
         (operator.erase(), "Name a tenant"),
         (operator.within("acme").erase(), "Name a tenant"),

@@ -230,11 +230,12 @@ def stop(
     writes: Writes = False,
     tenant: SwitchTenant = None,
     note: Annotated[str, typer.Option(help="Why, for other operators.")] = "",
+    force: Annotated[bool, typer.Option("--force", help="Even a tool or a tenant that is not known yet.")] = False,
     app: TargetOption = None,
     store: Store = None,
 ) -> None:
     """Stop something on every node, until it is resumed."""
-    _switch(app, store, lambda operator: operator.stop(tool=tool, writes=writes, tenant=tenant, by=by, note=note))
+    _switch(app, store, lambda each: each.stop(tool=tool, writes=writes, tenant=tenant, by=by, note=note, force=force))
 
 
 @switches.command()

@@ -192,6 +192,11 @@ def take_recheck(tx: Transaction, id: str) -> None:
         tx.update_operation(operation, rechecks=rechecks, recheck_at=tx.now + delay)
 
 
+def mark_announced(tx: Transaction, id: str) -> None:
+    if operation := tx.operations.get(id):
+        tx.update_operation(operation, announced=True)
+
+
 def rule(tx: Transaction, id: str, outcome: Outcome) -> None:
     operation = tx.operations.get(id)
     if operation is None or operation.status != "unresolved":

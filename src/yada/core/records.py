@@ -81,6 +81,8 @@ class OperationRecord(Operation):
     settled_by: Literal["response", "receipt", "operator"] | None = None
     recheck_at: float | None = None
     rechecks: int = 0
+    announced: bool = False
+    """Whether `on_unresolved` has taken it."""
     evidence: str | None = None
     """For operators: what is known of why the outcome is uncertain."""
     ruled_by: str | None = None

@@ -1,4 +1,5 @@
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -40,7 +41,13 @@ class Agent:
         self.name, self.instructions, self.limits = name, instructions, limits or Limits()
         self.tools = list(tools)
         self.toolsets = [source for source in self.tools if isinstance(source, Toolset)]
-        self._own_tools()
+        if twice := [name for name, count in Counter(self.tool_names).items() if count > 1]:
+            raise ConfigError(f"Two tools are named {twice[0]!r}. Rename one, or leave it out of its toolset.")
+
+    @property
+    def tool_names(self) -> list[str]:
+        """Those known in advance. A glob stands for a server's tools, which can depend on the user."""
+        return [*self._own_tools(), *(name for each in self.toolsets for name in getattr(each, "names", ()))]
 
     @property
     def models(self) -> list[Provider]:

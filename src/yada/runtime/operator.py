@@ -8,9 +8,8 @@ from datetime import datetime
 from typing import TypeVar, get_args
 
 from yada.core import operation_rules, run_rules
-from yada.core.context import Context
 from yada.core.errors import Conflict, InvalidInput, NotFound
-from yada.core.identity import MAX_NAME_BYTES, Identity, is_name
+from yada.core.identity import MAX_NAME_BYTES, is_name
 from yada.core.ids import is_id
 from yada.core.operation_rules import Outcome
 from yada.core.records import OperationRecord, RunStatus
@@ -25,6 +24,7 @@ from yada.store import controls, oversight, queries, reports, schema
 from yada.store.oversight import Health
 from yada.store.reports import DAY_SECONDS, Dimension, Outcomes
 from yada.tools.base import PORTABLE_NAME
+from yada.tools.mistakes import suggestion
 
 log = logging.getLogger("yada.operator")
 
@@ -175,16 +175,22 @@ class Operator:
         return [replace(each, by=None, note=None) for each in found if each.tenant in (None, self.tenant)]
 
     async def stop(
-        self, *, tool: str | None = None, writes: bool = False, tenant: str | None = None, by: str, note: str = ""
+        self,
+        *,
+        tool: str | None = None,
+        writes: bool = False,
+        tenant: str | None = None,
+        by: str,
+        note: str = "",
+        force: bool = False,
     ) -> None:
-        """Stop one tool or all writes, everywhere or in one tenant. A tenant alone stops all of its runs."""
+        """Stop one tool or all writes, everywhere or in one tenant. A tenant alone stops all of its runs.
+
+        A misspelt name would stop nothing, so one that is not known needs `force`.
+        """
         host, key, by = self._node().host, self._switch_key(tool, writes, tenant), _name(by, "operator's name")
-        agents = host.agents.values()
-        if tool and agents and not any(agent.toolsets for agent in agents):  # a toolset's names depend on the user
-            ctx: Context = Context(identity=Identity(by), purpose="list")
-            names = {name for agent in agents for name in await agent.catalog(ctx)}
-            if tool not in names:
-                raise InvalidInput(f"There is no tool {tool!r}. The tools are: {', '.join(sorted(names))}.")
+        if not force:
+            await self._require_known(tool, tenant)
         await host.store.write(controls.stop, *key, by, inputs.remark(note, "note"))
         log.warning("%r set a switch: %s (tenant %r, tool %r)", by, *key)
         await host.switchboard.refresh()
@@ -196,6 +202,15 @@ class Operator:
             raise NotFound("No such switch is set. Name it exactly as it was stopped.")
         log.warning("A switch was lifted: %s (tenant %r, tool %r)", *key)
         await host.switchboard.refresh()
+
+    async def _require_known(self, tool: str | None, tenant: str | None) -> None:
+        host, remedy = self._node().host, "If the name is right, stop it with force."
+        names = {name for agent in host.agents.values() for name in agent.tool_names}
+        if tool and tool not in names and not await host.store.read(oversight.was_called, tool):
+            hint = suggestion(tool, names, if_none="Check its spelling.")
+            raise InvalidInput(f"No tool {tool!r} is known, or has been called. {hint} {remedy}")
+        if tenant and not await host.store.read(oversight.has_runs, tenant):
+            raise InvalidInput(f"The tenant {tenant!r} has had no run. Check its spelling and case. {remedy}")
 
     def _switch_key(self, tool: str | None, writes: bool, tenant: str | None) -> tuple[SwitchKind, str, str]:
         if self.tenant is not None:  # or a tenant's own staff could lift the stop that was put on them

@@ -5,9 +5,10 @@ import contextvars
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
+from yada.core import operation_rules
 from yada.core.calling import invoke, within
-from yada.core.entries import OperationChanged
 from yada.core.errors import Unavailable
 from yada.core.records import OperationRecord
 from yada.core.transaction import Transaction
@@ -31,7 +32,7 @@ HOOK_SECONDS = 30
 class Upkeep:
     def __init__(self, host: Host, on_unresolved: OnUnresolved | None) -> None:
         self._host, self._store, self._on_unresolved = host, host.store, on_unresolved
-        self._hooks: set[asyncio.Task[None]] = set()
+        self._hooks: dict[str, asyncio.Task[None]] = {}
         self._store.listeners += [host.telemetry.on_commit, host.ledger.on_commit]
         if on_unresolved:
             self._store.listeners.append(self._announce)
@@ -56,7 +57,7 @@ class Upkeep:
 
     async def stop(self) -> None:
         await stop_all(self._chores)
-        await asyncio.gather(*self._hooks, return_exceptions=True)
+        await asyncio.gather(*self._hooks.values(), return_exceptions=True)
         with suppress(Unavailable):
             await self._host.ledger.save()
 
@@ -67,15 +68,19 @@ class Upkeep:
             telemetry.record_health(await self._store.read(oversight.health, None))
 
     def _announce(self, step: Transaction) -> None:
-        for _, _, _, entry in step.entries:
-            if isinstance(entry, OperationChanged) and entry.operation.status == "unresolved":
-                hook = asyncio.create_task(self._call_hook(entry.operation), context=contextvars.Context())
-                self._hooks.add(hook)
-                hook.add_done_callback(self._hooks.discard)
+        """Each recheck is a step too, so an alert that failed or died with its process is sent again."""
+        for id, operation in step.changed_operations.items():
+            if operation.status == "unresolved" and not operation.announced and id not in self._hooks:
+                self._hooks[id] = asyncio.create_task(self._call_hook(operation), context=contextvars.Context())
 
     async def _call_hook(self, operation: OperationRecord) -> None:
         assert self._on_unresolved
         try:
             await within(HOOK_SECONDS, invoke(self._on_unresolved, operation))
+            await self._store.commit(
+                operation.conversation_id, partial(operation_rules.mark_announced, id=operation.id)
+            )
         except Exception:
             log.exception("Run %s: on_unresolved failed for %s", operation.run_id, operation.id)
+        finally:
+            del self._hooks[operation.id]

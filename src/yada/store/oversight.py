@@ -82,6 +82,15 @@ def conversation_ids(connection: sa.Connection, only: Conditions, after: str, li
     return connection.scalars(page.order_by(conversations.c.id).limit(limit)).all()
 
 
+def has_runs(connection: sa.Connection, tenant: str) -> bool:
+    return connection.scalar(sa.select(runs.c.id).where(runs.c.tenant == tenant).limit(1)) is not None
+
+
+def was_called(connection: sa.Connection, tool: str) -> bool:
+    lists = connection.scalars(sa.select(runs.c.tools).distinct()).all()  # LIKE would ignore case in SQLite
+    return any(tool in names.split() for names in lists)
+
+
 def with_live_runs() -> Conditions:
     return [conversations.c.due_at.is_not(None)]
 

@@ -153,11 +153,14 @@ async def stop(
     tool: Text = "",
     tenant: Text = "",
     note: Text = "",
+    force: Annotated[bool, Form()] = False,
 ) -> Response:
     if bool(tool.strip()) != (kind == "tool"):
         raise InvalidInput('Give a tool\'s name with "One tool", and leave it empty otherwise.')
     named = tenant.strip() or None
-    await operator.stop(tool=tool.strip() or None, writes=kind == "writes", tenant=named, by=who.name, note=note)
+    await operator.stop(
+        tool=tool.strip() or None, writes=kind == "writes", tenant=named, by=who.name, note=note, force=force
+    )
     return _go(request, "/switches")
 
 
