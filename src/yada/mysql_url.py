@@ -3,11 +3,13 @@
 import re
 import ssl
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from yada.core.errors import ConfigError
+from yada.database_tls import advising, is_private
 
 # From the least strict to the most, each with its spellings in other client libraries. Hosting services print them all.
 _MODES = {
@@ -26,9 +28,11 @@ _SWITCHES = {
     "sslverifyidentity": "verifyidentity",
     "sslcheckhostname": "verifyidentity",
 }
-_IGNORED = "charset", "reconnect", "parsetime", "servertimezone", "connectionlimit", "pooltimeout"
+_IGNORED = "charset", "reconnect", "parsetime", "servertimezone", "connectionlimit", "pooltimeout", "durability"
 
 Options = dict[str, list[str]]
+
+tls_advice = partial(advising, authority="ssl-ca", unverified="ssl-mode=REQUIRED", plain="ssl-mode=DISABLED")
 
 
 def driver_options(url: sa.URL, label: str) -> dict[str, Any]:
@@ -36,18 +40,19 @@ def driver_options(url: sa.URL, label: str) -> dict[str, Any]:
     options: Options = defaultdict(list)
     for name, values in url.normalized_query.items():
         options[_plain(name)] += values
+    socket = _take(options, "unixsocket") or _take(options, "socket")
+    default_mode = "preferred" if socket or is_private(url.host or "") else "verify_identity"
     arguments = {
         "password": (url.password or "").encode(),  # the driver would encode it as Latin-1
-        "unix_socket": _take(options, "unixsocket") or _take(options, "socket"),
-        **_tls(options, label),
+        "unix_socket": socket,
+        **_tls(options, _mode(options, label) or default_mode, label),
     }
     if unknown := options.keys() - _IGNORED:
         raise ConfigError(f"{label} has the option {min(unknown)!r}, which Yada does not know. Remove it.")
     return arguments
 
 
-def _tls(options: Options, label: str) -> dict[str, Any]:
-    mode = _mode(options, label)
+def _tls(options: Options, mode: str, label: str) -> dict[str, Any]:
     ca, certificate, key = (_take(options, name) for name in ("sslca", "sslcert", "sslkey"))
     if mode == "disabled":
         return {"ssl_disabled": True}
@@ -67,8 +72,8 @@ def _tls(options: Options, label: str) -> dict[str, Any]:
     return {"ssl": context}  # given a context, the driver refuses a server that has no TLS
 
 
-def _mode(options: Options, label: str) -> str:
-    """The strictest of those asked for."""
+def _mode(options: Options, label: str) -> str | None:
+    """The strictest of those asked for, if any."""
     asked = {_plain(value) for name in _MODE_OPTIONS for value in options.pop(name, ())}
     for name, mode in _SWITCHES.items():
         for value in map(_plain, options.pop(name, ())):
@@ -76,7 +81,7 @@ def _mode(options: Options, label: str) -> str:
                 asked.add(mode if value in ("true", "1", "yes", "on") else f"{name}={value}")
     if unknown := asked.difference(*_MODES.values()):
         raise ConfigError(f"{label} has the TLS mode {min(unknown)!r}. Use ssl-mode={'|'.join(_MODES)}.")
-    return next((mode for mode in reversed(_MODES) if asked.intersection(_MODES[mode])), "preferred")
+    return next((mode for mode in reversed(_MODES) if asked.intersection(_MODES[mode])), None)
 
 
 def _take(options: Options, name: str) -> str | None:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pymysql.constants import CLIENT
 
 from yada.core.errors import ConfigError
-from yada.mysql_url import driver_options
+from yada.mysql_url import driver_options, tls_advice
 from yada.store.dialects.base import CONNECT_SECONDS, LOCK_WAIT_SECONDS, MIGRATION_WAIT_SECONDS, Dialect
 
 # The driver calls nearly every error an OperationalError, so these go by number.
@@ -39,6 +39,7 @@ class MySQL(Dialect):
         # MySQL has no timeout for idle transactions alone, so the one that ends them ends idle connections too.
         self.ping_seconds = self._idle_seconds / 3
 
+    @tls_advice()
     def connect(self, answer_seconds: float | None) -> Any:
         return pymysql.connect(
             **self.url.translate_connect_args(username="user", password=None),

@@ -4,8 +4,8 @@ import logging
 import math
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from yada import mysql_url
 from yada.core.errors import ConfigError, Refused
-from yada.mysql_url import driver_options
 from yada.tools.sql import mysql_engines, mysql_exact
 
 log = logging.getLogger("yada.tools")
@@ -82,6 +82,7 @@ class Database:
     dialect: ClassVar[str]
     """As sqlglot names it."""
     label: ClassVar[str]
+    _tls_advice: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
         self.bounds, self.url = bounds, url
@@ -132,7 +133,8 @@ class Database:
 
     def _connect(self) -> sa.Connection:
         try:
-            return self.engine.connect()
+            with self._tls_advice():
+                return self.engine.connect()
         except sa.exc.DBAPIError as error:  # unlike a statement's, its message quotes no data
             log.warning("No connection to %s: %s", self.address, error.orig)
             raise
@@ -176,6 +178,14 @@ class SQLite(Database):
 class PostgreSQL(Database):
     driver, dialect, label = "postgresql+psycopg", "postgres", "PostgreSQL"
 
+    def __init__(self, url: sa.URL, bounds: Bounds) -> None:
+        from yada.postgres_url import driver_options, tls_advice  # it imports the driver, which is an extra
+
+        self._options, self._tls_advice = driver_options(url, "SQL: url"), tls_advice
+        # The search path stays in the URL, where it tells one tenant's connection from another's.
+        query = {name: value for name, value in self._options.items() if name == "options"}
+        super().__init__(url.set(query=query), bounds)
+
     def read_verbatim(self, connection: sa.Connection, sql: str) -> Rows:
         # The server would send a value of up to 1 GB. Plain SQL cannot raise an error, but a cast that fails does.
         # Having parameters also makes it take only one statement.
@@ -191,7 +201,7 @@ class PostgreSQL(Database):
         return getattr(error.orig, "sqlstate", None) == "57014"
 
     def _connect_args(self) -> dict[str, Any]:
-        return {"prepare_threshold": None, "connect_timeout": CONNECT_SECONDS}
+        return {"prepare_threshold": None, "connect_timeout": CONNECT_SECONDS, **self._options}
 
     def _begin(self, connection: sa.Connection, settings: Mapping[str, str], writes: bool) -> None:
         # All of it lasts for this transaction only, since a pooler may give the next one to someone else.
@@ -210,7 +220,7 @@ class MySQL(Database):
     driver, dialect, label = "mysql+pymysql", "mysql", "MySQL"
 
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
-        self._options = driver_options(url, "SQL: url")
+        self._options, self._tls_advice = mysql_url.driver_options(url, "SQL: url"), mysql_url.tls_advice
         super().__init__(url.set(query={}), bounds)
 
     def exactly(self, connection: sa.Connection, sql: str, names: frozenset[str]) -> str:
@@ -259,11 +269,13 @@ _KINDS = {"sqlite": SQLite, "postgresql": PostgreSQL, "postgres": PostgreSQL, "m
 
 def database_at(url: str, bounds: Bounds) -> Database:
     try:
-        parsed = sa.make_url(url)
+        parsed = sa.make_url(url.strip())
         kind = _KINDS[parsed.get_backend_name()]
     except (sa.exc.ArgumentError, KeyError, ValueError):
         # The URL is not repeated, since it may hold a password.
         raise ConfigError("SQL: url must start with sqlite:///, postgresql:// or mysql://.") from None
+    if "@" in (parsed.host or ""):  # the rest of the password would be looked up as a host, and logged
+        raise ConfigError("SQL: the url's password has an @ in it. In a URL, write that as %40.")
     try:
         return kind(parsed, bounds)
     except ImportError as error:
