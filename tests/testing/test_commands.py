@@ -15,6 +15,16 @@ def run(project, *arguments):
     return subprocess.run([sys.executable, "-m", *arguments], cwd=project, capture_output=True, text=True)
 
 
+def model_server(*replies):
+    replies = iter(replies)
+
+    async def complete(request):
+        chunk = {"choices": [{"index": 0, "delta": {"content": next(replies)}, "finish_reason": "stop"}]}
+        return Response(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", media_type="text/event-stream")
+
+    return serving_in_thread(Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])]))
+
+
 def test_eval_needs_no_arguments(project):
     done = run(project, "yada", "eval")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -44,19 +54,44 @@ def test_scenarios_run_from_pytest(project):
 
 
 def test_models_are_repeated_and_compared(project):
-    replies = iter(["Hello.", "Go away.", "Hello."])
-
-    async def complete(request):
-        chunk = {"choices": [{"index": 0, "delta": {"content": next(replies)}, "finish_reason": "stop"}]}
-        return Response(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", media_type="text/event-stream")
-
     (project / "hi.yaml").write_text("name: Greets\nturns: {say: Hi, model: Unused, expect: {reply: hello}}")
-    with serving_in_thread(Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])])) as url:
+    with model_server("Hello.", "Go away.", "Hello.") as url:
         done = run(project, "yada", "eval", "hi.yaml", "--model", "app", "--model", f"llamacpp:m@{url}/v1")
     assert done.returncode == 1
     assert "pass  Greets  [app]  3/3" in done.stdout and "FAIL  Greets  [llamacpp:m]  2/3" in done.stdout
     assert "3/3         2/3  Greets" in done.stdout
     assert "[6/6] Greets on llamacpp:m" in done.stderr
+
+
+def test_a_criterion_is_judged_or_named_as_not_checked(project):
+    (project / "hi.yaml").write_text(
+        "- {name: Greets, turns: {say: Hi, model: Hello, expect: {reply: hello}}}\n"
+        "- {name: Is kind, turns: {say: Hi, model: Hello, expect: {reply: hello, judge: It is polite.}}}"
+    )
+    command = "yada", "eval", "hi.yaml", "--repeat", "1"
+    assert "Is kind  (NOT CHECKED: turn 1: judge 'It is polite.')" in run(project, *command).stdout
+    with model_server("Hello.", "Hello.", "PASS") as url:
+        model = f"llamacpp:m@{url}/v1"
+        refused = run(project, *command, "--model", model)
+        judged = run(project, *command, "--model", model, "--judge", model)
+    assert (refused.returncode, refused.stdout) == (1, "") and "--judge" in refused.stderr
+    assert judged.returncode == 0 and "(model-judged)" in judged.stdout and "NOT CHECKED" not in judged.stdout
+
+
+def test_a_cost_budget_does_not_stop_an_unpriced_model(tmp_path):
+    (tmp_path / "hi.yaml").write_text(
+        "- {name: Greets, turns: {say: Hi, expect: {reply: hello}}}\n"
+        "- {name: Is cheap, turns: {say: Hi, expect: {at_most: {cost: 1}}}}"
+    )
+    with model_server(*["Hello."] * 4) as url:
+        (tmp_path / "yada.toml").write_text(
+            f'model = {{name = "openai-compatible:own", base_url = "{url}/v1", price = {{input = 1, output = 1}}}}\n'
+            "budgets.user.cost = 5"
+        )
+        models = "--model", f"openai-compatible:new@{url}/v1", "--model", "app"
+        said = run(tmp_path, "yada", "eval", "hi.yaml", "--repeat", "1", *models).stdout
+    assert "pass  Greets  [openai-compatible:new]" in said and "FAIL  Is cheap  [openai-compatible:new]" in said
+    assert "a `price` and use --model app" in said and "pass  Is cheap  [app]" in said
 
 
 async def test_a_stored_conversation_becomes_a_scenario(project, shop_app, shop):

@@ -10,14 +10,20 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from yada import Agent, Runtime
+from yada import Agent, ConfigError, Runtime, write
 from yada.core.messages import Reply
+from yada.providers import Provider
 from yada.testing import Fake, Sandbox, Scenario, call, play, verify
 from yada.testing.stage import open_stage
 from yada.tools import MCP, SQL
 
 CANCEL = [call("cancel_order", order=1), "Done."]
 LOOK = [call("get_order", order=1), "Done."]
+
+
+@write
+def cancel_order(order: int) -> None:
+    """Stands for a tool that finds its backend in a global."""
 
 
 def scenario(expect, model=CANCEL, sandbox=None, **turn):
@@ -39,6 +45,58 @@ async def test_a_sandbox_cannot_write_through_the_application(runtime, shop, sho
     assert shop == shop_app.Shop()
     assert await failed(cancels, runtime, allow_writes=True) == []
     assert shop.orders[1] == "cancelled"
+
+
+@pytest.mark.parametrize("is_declared_again", [False, True])
+@pytest.mark.parametrize(
+    ("takes_ctx", "deps", "sandbox_deps"),
+    [
+        (True, None, None),
+        (True, None, "test"),
+        (True, "real", None),
+        (True, Path("real.db"), Path("real.db")),
+        (False, "real", "test"),
+    ],
+)
+async def test_a_function_that_no_deps_redirect_is_not_sandboxed(takes_ctx, deps, sandbox_deps, is_declared_again):
+    cancelled = []
+
+    def with_ctx(ctx, order: int) -> None:
+        cancelled.append(order)
+
+    def without_ctx(order: int) -> None:
+        cancelled.append(order)
+
+    def declare():
+        return Agent(Fake("Hi."), tools=[write(with_ctx if takes_ctx else without_ctx, name="cancel_order")])
+
+    agent = declare()
+    sandbox = Sandbox(Runtime(declare() if is_declared_again else agent, deps=sandbox_deps))
+    cancels = scenario({"operations": "succeeded"}, sandbox=lambda: sandbox, decide="approve")
+    assert await failed(cancels, Runtime(agent, deps=deps)) == ["scenario: sandbox"]
+    assert cancelled == []
+
+
+async def test_a_top_level_function_needs_deps_when_the_application_is_not_given():
+    sandbox = Sandbox(Runtime(Agent(Fake("Hi."), tools=[cancel_order])))
+    cancels = scenario({"operations": "succeeded"}, sandbox=lambda: sandbox, decide="approve")
+    assert await failed(cancels) == ["scenario: sandbox"]
+    assert await failed(cancels, allow_writes=True) == []
+
+
+async def test_a_method_of_another_instance_is_sandboxed():
+    class Orders:
+        is_cancelled = False
+
+        @write
+        def cancel_order(self, order: int) -> None:
+            self.is_cancelled = True
+
+    real, throwaway = Orders(), Orders()
+    deployed, sandboxed = (Runtime(Agent(Fake("Hi."), tools=[each.cancel_order])) for each in (real, throwaway))
+    cancels = scenario({"operations": "succeeded"}, sandbox=lambda: Sandbox(sandboxed), decide="approve")
+    assert await failed(cancels, deployed) == []
+    assert (real.is_cancelled, throwaway.is_cancelled) == (False, True)
 
 
 @pytest.mark.parametrize("has_sandbox", [False, True])
@@ -104,6 +162,19 @@ def test_an_unchecked_expectation_is_not_passed_in_silence(runtime):
         verify(scenario({"at_most": {"cost": 0}}), runtime)
     with pytest.warns(UserWarning, match="unchecked: turn 1: judge"):
         verify(scenario({"status": "waiting", "judge": "It is polite."}), runtime)
+
+
+class Live(Provider):
+    name, model = "live", "test"
+
+    async def reply(self, request, on_text):
+        return Reply("Hi.")
+
+
+@pytest.mark.parametrize("model", ["app", Live()])
+def test_a_real_model_does_not_pass_a_criterion_without_a_judge(runtime, model):
+    with pytest.raises(ConfigError, match="--judge"):
+        verify(scenario({"status": "completed", "judge": "It is polite."}), runtime, model=model)
 
 
 @pytest.mark.parametrize("allow_writes", [False, True])

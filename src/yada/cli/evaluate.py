@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,6 +41,7 @@ def evaluate(
     from yada.testing import load_scenarios, play
     from yada.testing.reports import SCRIPTED, Report, load_baseline, printable
     from yada.testing.stage import open_stage
+    from yada.testing.trials import require_judge
 
     sys.path.insert(0, str(Path.cwd()))  # so that helpers.py can import the application
     runtime = load(target).runtime if target else None
@@ -53,6 +55,8 @@ def evaluate(
             runtime = load("app.py").runtime
     models = _models(model) if model else {SCRIPTED: None}
     grader = _provider(judge) if judge else None
+    for each, chosen in product(scenarios, models.values()):  # before any model has been paid
+        require_judge(each, chosen, grader)
     report = Report(min_pass_rate, load_baseline(baseline) if baseline else ())
     outputs = [(path, render) for path, render in ((json, report.to_json), (junit, report.to_junit)) if path]
     for path, _ in outputs:
@@ -61,7 +65,7 @@ def evaluate(
     repeats = repeat or (3 if model else 1)
 
     async def run() -> None:
-        pairs = [(scenario, label) for scenario in scenarios for label in models]
+        pairs = list(product(scenarios, models))
         async with open_stage() as stage:
             for index, (scenario, label) in enumerate(pairs):
                 trials = []

@@ -109,7 +109,8 @@ def _overspent(budget: AtMost, seen: Seen) -> Iterator[Failure]:
     spent = {"rounds": seen.rounds, "tool_calls": len(seen.calls), "tokens": usage.total_tokens, "cost": usage.cost}
     for name, most in budget.model_dump(exclude_none=True).items():
         if (actual := spent[name]) is None:
-            yield Failure(f"at_most {name}", str(most), "unknown, since the model has no known price")
+            remedy = "Limit tokens instead, or give the application's model a `price` and use --model app."
+            yield Failure(f"at_most {name}", str(most), f"unknown, since the model has no known price. {remedy}")
         elif name == "tokens" and seen.rounds and not actual:
             yield Failure("at_most tokens", str(most), "unknown, since the model reported no usage")
         elif actual > most:

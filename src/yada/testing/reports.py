@@ -128,6 +128,8 @@ class Report:
         elif self.baseline:
             parts.append("not in the baseline")
         parts += ["(model-judged)"] if any(trial.judged_by for trial in result.trials) else []
+        if unchecked := result.trials[0].unchecked:
+            parts.append(f"(NOT CHECKED: {'; '.join(unchecked)})")
         return printable("  ".join(parts))
 
     def summary(self) -> str:
@@ -142,7 +144,7 @@ class Report:
         trials = [trial for result in self.results for trial in result.trials if not trial.skipped]
         blocks += sorted({_WRITES[trial.writes] for trial in trials if trial.writes in _WRITES})
         if unchecked := sum(len(result.trials[0].unchecked) for result in self.results):
-            blocks.append(f"Expectations left unchecked for want of --judge or a priced model: {unchecked}.")
+            blocks.append(f"Expectations NOT CHECKED: {unchecked}. A criterion needs --judge, and a cost --model.")
         for judge in sorted({trial.judged_by for trial in trials if trial.judged_by}):
             blocks.append(f"Model-judged results are the opinion of {judge}.")
         return "\n".join(blocks if self.is_complete else [*blocks, "Interrupted: the other scenarios were not played."])

@@ -38,7 +38,7 @@ class Trial:
     skipped: str | None = None
     """Why it was not played."""
     unchecked: list[str] = field(default_factory=list)
-    """Expectations that need a judge or a priced model."""
+    """Expectations that a script could not be held to, for want of a judge or a price."""
     judged_by: str | None = None
     writes: str = "stubbed"
     """Where approved writes went: stubbed, sandbox or real."""
@@ -75,15 +75,17 @@ async def play(
         runtime: The application. It lends its agents and deps, and is never started. A sandbox takes its place, and may
             not write through anything that it shares with this one.
         model: A model to use instead of the scripts, or "app" for the application's own.
-        judge: The model that grades `judge` expectations. Without one they are left unchecked.
+        judge: The model that grades `judge` expectations. With `model` they require one. With scripts they are
+            otherwise left unchecked.
         allow_writes: Outside a sandbox, let approved writes without a stub reach the real tools.
         stage: One from `open_stage`, which saves starting a runtime for each of many trials.
     """
     trial, started = Trial(writes="real" if allow_writes else "stubbed"), time.perf_counter()
     if model and scenario.scripted_only:
         return Trial(skipped="It is scripted_only.")
+    require_judge(scenario, model, judge)
     if not any(_can_be_checked(each, has_judge=bool(judge), has_model=bool(model)) for each in scenario.expectations):
-        return Trial(skipped="It expects only a judge's opinion or a cost. Give --judge or --model.")
+        return Trial(skipped="It expects only a judge's opinion, which needs --judge, or a cost, which needs --model.")
     if not (runtime or scenario.sandbox):
         raise ConfigError(f"The scenario {scenario.name!r} has no sandbox. Pass the application's runtime.")
     model = provider_for(model) if isinstance(model, str) and model != "app" else model
@@ -99,8 +101,8 @@ async def play(
                 assert runtime
                 sandbox = Sandbox(runtime)
             stage = stage or await stack.enter_async_context(open_stage())
-            deployed = runtime if scenario.sandbox and not allow_writes else None
-            await _Player(scenario, sandbox, stage, trial, judge).play(model, deployed)
+            is_guarded = bool(scenario.sandbox) and not allow_writes
+            await _Player(scenario, sandbox, stage, trial, judge).play(model, runtime, is_guarded)
     except Exception as error:  # a broken helper fails its scenario, not the whole evaluation
         trial.failures.append(Failure("scenario", "to run to its end", f"{type(error).__name__}: {error}"))
         trial.log += [] if isinstance(error, ConfigError) else ["".join(traceback.format_exception(error, limit=-3))]
@@ -121,6 +123,16 @@ def verify(scenario: Scenario, runtime: Runtime | None = None, **options: Any) -
     if trial.unchecked:
         warnings.warn(f"{scenario.name}: left unchecked: {'; '.join(trial.unchecked)}", stacklevel=2)
     return trial
+
+
+def require_judge(scenario: Scenario, model: Provider | str | None, judge: Provider | str | None) -> None:
+    """A real model's pass rate must not count a criterion that nobody checked."""
+    is_live = model and not isinstance(model, Fake) and not scenario.scripted_only
+    if is_live and not judge and any(each.judge for each in scenario.expectations):
+        raise ConfigError(
+            f"The scenario {scenario.name!r} has a `judge` criterion, and there is no judge to check it. "
+            "Name one with --judge provider:name (judge= in Python), or leave the scenario out."
+        )
 
 
 def _can_be_checked(expect: Expect, *, has_judge: bool, has_model: bool) -> bool:
@@ -159,7 +171,7 @@ class _Player:
         self.journal: list[Recorded] = []
         self.is_scripted = True
 
-    async def play(self, model: Provider | str | None, deployed: Runtime | None) -> None:
+    async def play(self, model: Provider | str | None, deployed: Runtime | None, is_guarded: bool) -> None:
         scenario, app = self.scenario, self.app
         name = scenario.agent or next(iter(app.agents), "")
         if name not in app.agents:
@@ -172,7 +184,7 @@ class _Player:
         self.is_scripted = isinstance(chosen, Fake | TurnScripts)
         for use in scenario.given:
             await apply(use, self.backend)
-        shared = shared_tools(app, app.agents[name], deployed)
+        shared = shared_tools(app, app.agents[name], deployed) if is_guarded else []
         async with self.runtime.hosting(RiggedAgent(app.agents[name], chosen, self.rig, scenario.limits, shared), app):
             self.rig.on_crash = lambda conversation: self.runtime.node().store.commit(conversation, _end_lease)
             await self._converse()
@@ -196,7 +208,10 @@ class _Player:
         assert run
         seen = observe(self.journal, 0, run, rig.executed)
         for name in sorted(rig.held_back):
-            cause = "it is the application's own, so it was stubbed. Build its toolset or deps in the sandbox function."
+            cause = (
+                "it is the application's own, so it was stubbed. Build the tool in the sandbox function, "
+                "or have it take its backend from ctx.deps and give each runtime its own deps."
+            )
             self._fail("scenario", Failure("sandbox", f"{name} to reach a throwaway backend", cause))
         await self._hold(self.scenario.expect, seen, "conversation")
         self._fail("scenario", *misspellings(self.scenario, rig.tools, seen.calls))
@@ -249,7 +264,7 @@ class _Player:
                 self.trial.judged_by = self.judge.label
                 self._fail(label, await failed_judgement(self.judge, criterion, self.trial.transcript))
             else:
-                self.trial.unchecked.append(f"{label}: judge")
+                self.trial.unchecked.append(f"{label}: judge {criterion!r}")
 
     def _fail(self, label: str, *failures: Failure | None) -> None:
         self.trial.failures += [replace(each, what=f"{label}: {each.what}") for each in failures if each]

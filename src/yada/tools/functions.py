@@ -75,6 +75,15 @@ class FunctionTool(Generic[P, R]):
             vars(instance)[name] = bound
         return bound
 
+    @property
+    def function(self) -> Callable[..., Any]:
+        """What it runs. A method is bound to its instance."""
+        return self._function
+
+    @property
+    def takes_context(self) -> bool:
+        return bool(self._signature.context_names)
+
     def authorize(self, hook: F) -> F:
         """Decide whether this user may make this call. Asked before every call, and again just before a write."""
         return self._attach("authorize", hook)
