@@ -20,7 +20,7 @@ def authenticate(request: Request) -> Identity | None:
 shop.Base.metadata.create_all(shop.engine)
 app = FastAPI(lifespan=runtime.lifespan)
 app.mount("/assistant", create_app(runtime, authenticate=authenticate))
-templates = Jinja2Templates(".")
+templates = Jinja2Templates(shop.HERE)
 
 
 @app.get("/")

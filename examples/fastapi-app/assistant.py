@@ -3,7 +3,7 @@
 import os
 
 import sqlalchemy as sa
-from shop import Base, Order, engine, orders_of
+from shop import HERE, Base, Order, engine, orders_of
 
 from yada import Agent, Applied, Change, Context, NotApplied, Preview, Refused, Runtime, read, write
 from yada.backend import Receipts
@@ -50,4 +50,4 @@ def find_receipt(ctx: Context) -> Applied | NotApplied:
 
 script = Fake([call("my_orders"), call("cancel_order", order=1), "That was a script. Set MODEL to use a real model."])
 agent = Agent(os.environ.get("MODEL") or script, instructions="You help with orders.", tools=[my_orders, cancel_order])
-runtime = Runtime(agent, store="sqlite:///yada.db")
+runtime = Runtime(agent, store=f"sqlite:///{HERE}/yada.db")

@@ -5,13 +5,15 @@ import hmac
 import secrets
 import sys
 import time
+from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
+HERE = Path(__file__).parent
 LOGIN_SECONDS = 8 * 3600
 
-engine = sa.create_engine("sqlite:///shop.db")
+engine = sa.create_engine(f"sqlite:///{HERE}/shop.db")
 
 
 class Base(DeclarativeBase):

@@ -119,6 +119,20 @@ async def test_paths_are_relative_to_the_file(load, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("store", "file"),
+    [
+        ("sqlite:///a.db", "a.db"),
+        (" sqlite:///a.db ", "a.db"),
+        ("sqlite:///file:a.db", "file:a.db"),
+        ("sqlite:///~/a.db", "skills/a.db"),
+    ],
+)
+def test_the_store_does_not_depend_on_the_working_folder(load, tmp_path, monkeypatch, store, file):
+    monkeypatch.setenv("HOME", str(tmp_path / "skills"))
+    assert load(f'{MODEL}store = "{store}"').runtime.dialect.url.database == str(tmp_path / file)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "model is missing. Add it, as in"),

@@ -52,6 +52,7 @@ def test_it_does_not_write_through_a_link(init):
         (["--base-url", "http://127.0.0.1:1"], "Name the model too"),
         (["--model", "openai-compatible:any"], "--base-url"),
         (["--store", "postgres"], "--store must be a URL"),
+        (["--store", "sqlite:///:memory:"], "must name a SQLite file"),
         (["--openapi", "missing.yaml"], "cannot be opened"),
         (["--model", "llamacpp:any", "--base-url", "http://me:hunter2@127.0.0.1:1/v1"], "get committed"),
     ],
@@ -74,6 +75,14 @@ def test_options_choose_the_model_and_the_store(init, monkeypatch):
         assert runpy.run_path("new/app.py")["agent"].model.label == 'gemini:a"b'
     finally:
         del sys.modules["tasks"], sys.modules["tools"]
+
+
+@pytest.mark.parametrize(("options", "file"), [([], "yada.db"), (["--store", "sqlite:///a {b}.db"], "a {b}.db")])
+def test_the_store_does_not_depend_on_the_working_folder(init, tmp_path, options, file):
+    init(*options)
+    ended = Command(Path(sys.executable).parent).run("migrate", "new/app.py", cwd=tmp_path)
+    assert ended.returncode == 0, ended.stderr
+    assert Path("new", file).exists() and not Path(file).exists()
 
 
 @pytest.mark.parametrize("store", ["mysql://me@localhost/app?passwd=", "postgresql://me@localhost/app?sslpassword="])

@@ -25,12 +25,14 @@ APPS = {
         asgi="app:app",
         runtime="app:runtime",
         bob="bob",
+        script=["shop.py", "cy", PASSWORD],
     ),
     "django": SimpleNamespace(
         setup=[["manage.py", "migrate"], ["manage.py", "shell", "-c", ADD_USERS]],
         asgi="shop.asgi:application",
         runtime="shop.asgi:runtime",
         bob="2",
+        script=["manage.py", "migrate"],
     ),
 }
 LOSSES = """
@@ -63,10 +65,10 @@ def python(folder, *arguments):
 
 
 @contextmanager
-def served(folder, asgi):
+def served(folder, asgi, *options):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "uvicorn", asgi, "--fd", str(listener.fileno()), "--log-level", "warning"]
-        server = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, pass_fds=[listener.fileno()])
+        server = subprocess.Popen([*command, *options], cwd=folder, env=ENVIRONMENT, pass_fds=[listener.fileno()])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     with server:
         try:
@@ -129,5 +131,13 @@ def test_receipts_settle_a_lost_request_and_a_lost_response(app):
     python(app.folder, "-m", "yada", "eval", "losses.yaml", "--app", app.runtime, "--allow-writes")
 
 
+def test_the_data_does_not_depend_on_the_working_folder(app, tmp_path):
+    with served(tmp_path, app.asgi, "--app-dir", app.folder) as url:
+        assert httpx2.get(url, follow_redirects=True, timeout=90, trust_env=False).status_code == 200
+    python(tmp_path, app.folder / app.script[0], *app.script[1:])
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_tools_thread_keeps_no_django_connection(tmp_path):
-    python(tmp_path, EXAMPLES / "django-app/manage.py", "shell", "-c", CONNECTIONS)
+    shutil.copytree(EXAMPLES / "django-app", tmp_path, dirs_exist_ok=True)
+    python(tmp_path, "manage.py", "shell", "-c", CONNECTIONS)

@@ -2,6 +2,7 @@
 
 import os
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.db import transaction
 
@@ -49,4 +50,4 @@ def if_still_active(who: Identity) -> Identity | None:
 
 script = Fake([call("my_orders"), call("cancel_order", order=1), "That was a script. Set MODEL to use a real model."])
 agent = Agent(os.environ.get("MODEL") or script, instructions="You help with orders.", tools=[my_orders, cancel_order])
-runtime = Runtime(agent, store="sqlite:///yada.db", refresh_identity=if_still_active)
+runtime = Runtime(agent, store=f"sqlite:///{settings.BASE_DIR}/yada.db", refresh_identity=if_still_active)

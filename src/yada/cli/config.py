@@ -169,13 +169,9 @@ def _console(table: Table) -> dict[str, Any]:
 def _anchored(url: str, folder: Path) -> str:
     """A SQLite file is the same one from whichever folder a command is run."""
     try:
-        parsed = make_url(url)
+        parsed = make_url(url.strip())
     except (ArgumentError, ValueError):
         return url  # whoever opens it says what is wrong
-    if (
-        parsed.get_backend_name() != "sqlite"
-        or not parsed.database
-        or parsed.database.startswith((":memory:", "file:"))
-    ):
+    if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:") or "uri" in parsed.query:
         return url
-    return parsed.set(database=str(folder / parsed.database)).render_as_string()
+    return parsed.set(database=str(folder / Path(str(parsed.database)).expanduser())).render_as_string()

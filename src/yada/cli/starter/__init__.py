@@ -46,6 +46,7 @@ def render(
         "key_variable": model and _key_variable(model, base_url),
         "needs_driver": bool(extras),
         "store": None if has_password else store.strip(),  # a password does not belong in a file that gets committed
+        "store_file": _relative_file(url),
         "document": openapi and _seen_from(folder, openapi),
         "operations": list_operations(openapi) if openapi else [],
     }
@@ -93,6 +94,15 @@ def _store_url(store: str) -> URL:
         if (url := make_url(store.strip())).get_backend_name() in _EXTRAS:
             return url
     raise ConfigError("--store must be a URL such as sqlite:///yada.db, postgresql://user@host/name or mysql://...")
+
+
+def _relative_file(store: URL) -> str | None:
+    """A SQLite file that would otherwise be looked for in the working folder."""
+    if store.get_backend_name() != "sqlite":
+        return None
+    if store.database in (None, "", ":memory:"):
+        raise ConfigError("--store must name a SQLite file, as in sqlite:///yada.db.")
+    return None if Path(str(store.database)).expanduser().is_absolute() else store.database
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
