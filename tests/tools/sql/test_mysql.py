@@ -1,6 +1,7 @@
 """What MySQL and MariaDB would get wrong if left to themselves."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -165,3 +166,65 @@ async def test_receipts_are_transactional_whatever_the_default_engine(shop):
     with pytest.raises(Refused, match="cannot be undone"):
         await tool.call(replace(ctx, operation_id="op_2"), {"id": 1, "status": "paid"})
     await toolset.close()
+
+
+@pytest.fixture
+def clerk(shop):
+    """The shop as a user sees it who may read and write, and nothing more."""
+    name = shop.engine.url.database
+    shop.execute(
+        "DELETE FROM mysql.db WHERE db LIKE 'test%%'",  # MariaDB lets everyone do anything in such databases
+        "FLUSH PRIVILEGES",
+        f"CREATE USER {name}@'127.0.0.1'",
+        f"GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, EXECUTE ON {name}.* TO {name}@'127.0.0.1'",
+    )
+    return SimpleNamespace(url=shop.url.replace("root@", f"{name}@"))
+
+
+@pytest.mark.parametrize(
+    ("set_up", "sql"),
+    [
+        ("CREATE TRIGGER wipe AFTER UPDATE ON orders FOR EACH ROW DELETE FROM secrets", "SELECT 1"),
+        ("CREATE FUNCTION wipe() RETURNS integer BEGIN DELETE FROM secrets; RETURN 1; END", "SELECT wipe()"),
+        (
+            "CREATE FUNCTION wipe() RETURNS integer DETERMINISTIC BEGIN DELETE FROM secrets; RETURN 1; END",
+            "UPDATE customers SET name = :status WHERE id = wipe()",
+        ),
+        ("CREATE VIEW hints AS SELECT secret FROM secrets", "UPDATE hints SET secret = :status"),
+    ],
+)
+async def test_such_a_table_is_found_behind_a_hidden_definition(shop, clerk, caplog, set_up, sql):
+    shop.execute(set_up, "ALTER TABLE secrets ENGINE = MyISAM")
+    toolset = writer(clerk, sql=[SET_STATUS["sql"], sql])
+    tool, ctx = await prepared(toolset, **(arguments := {"id": 1, "status": "paid"}))
+    for _ in range(2):  # the second has a connection that has reported before
+        with pytest.raises(Refused, match="cannot be undone"):
+            await tool.call(ctx, arguments)
+    await toolset.close()
+    assert (shop.statuses()[0], shop.execute("SELECT secret FROM secrets")) == ("open", ["hunter2"])
+    assert caplog.text.count("GRANT SHOW VIEW" if "VIEW" in set_up else "ENGINE = InnoDB") == 2
+
+
+async def test_hidden_definitions_that_roll_back_need_no_privilege(shop, clerk, drive):
+    shop.execute("CREATE TRIGGER wipe AFTER UPDATE ON orders FOR EACH ROW DELETE FROM secrets")
+    sql = [SET_STATUS["sql"], "INSERT INTO customers VALUES (3, :identity_tenant, 'Max')"]
+    shop.execute("CREATE FUNCTION twice(n integer, m integer) RETURNS integer DETERMINISTIC RETURN n * 2")
+    sql.append("UPDATE customers SET name = 'Jo' WHERE id = twice(1, 0)")
+    agent = await drive(writer(clerk, sql=sql))
+    assert (await agent.write("set_status", id=1, status="paid")).status == "succeeded"
+    assert shop.execute("SELECT secret FROM secrets") == []
+
+
+async def test_a_sequence_is_no_such_table(shop, clerk, drive):
+    if not shop.engine.dialect.is_mariadb:  # MySQL has none
+        return
+    shop.execute("CREATE SEQUENCE ids START WITH 3")
+    sql = "INSERT INTO customers VALUES (NEXTVAL(ids), :identity_tenant, :status) RETURNING id"
+    agent = await drive(writer(clerk, sql=sql))
+    assert (await agent.write("set_status", id=1, status="paid")).status == "succeeded"
+    assert shop.execute("SELECT max(id) FROM customers") == [3]
+    shop.execute(
+        "ALTER TABLE secrets ENGINE = MyISAM",
+        "CREATE TRIGGER wipe AFTER INSERT ON customers FOR EACH ROW DELETE FROM secrets",
+    )
+    assert "cannot be undone" in (await agent.write("set_status", id=1, status="sent")).message

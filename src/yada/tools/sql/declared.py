@@ -1,8 +1,7 @@
 """The application's own statements as tools. The model supplies only values."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,9 +17,9 @@ from yada.tools.base import Arguments, Hook, InvalidArguments, Tool, Visible, ti
 from yada.tools.external import all_of, object_schema, python_hook, schema_validator
 from yada.tools.mistakes import suggestion
 from yada.tools.options import for_roles
-from yada.tools.sql.database import Database
 from yada.tools.sql.settings import Function, Query, Write, identity_values, is_from_identity
 from yada.tools.sql.source import Source
+from yada.tools.sql.statement import Statement, with_copies
 
 READS = ("SELECT", "WITH", "VALUES", "(")
 OF_OPERATION = ("operation_id", "state_version")
@@ -34,24 +33,6 @@ class _SQLTool(Tool):
     def definition(self) -> str:
         """Changed SQL is not what was approved. In the target, it would also stop receipt lookups."""
         return digest(super().definition, self.sql)
-
-
-@dataclass(frozen=True, slots=True)
-class Statement:
-    database: Database
-    sql: str
-    lists: tuple[str, ...]
-    """The parameters that expand, for IN."""
-
-    def clause(self, connection: sa.Connection, values: Mapping[str, Any]) -> sa.TextClause:
-        """To run with these values. Owners are compared exactly, whatever the database would do."""
-        texts = frozenset(name for name, value in values.items() if is_from_identity(name) and isinstance(value, str))
-        return _clause(self.database.exactly(connection, self.sql, texts), self.lists)
-
-
-@cache
-def _clause(sql: str, lists: tuple[str, ...]) -> sa.TextClause:
-    return sa.text(sql).bindparams(*(sa.bindparam(name, expanding=True) for name in lists))
 
 
 class Declared:
@@ -117,11 +98,14 @@ class Declared:
                 raise ConfigError(f"SQL: {self.name} uses :{name}, which is not in its parameters. {hint}")
         self.bound.update(names)
         lists = tuple(name for name in names if parameters.get(name, {}).get("type") == "array")
-        return Statement(self.source.database, sql, lists)
+        try:
+            return Statement(sql, self.source.database.dialect, lists)
+        except ConfigError as error:
+            raise ConfigError(f"SQL: {self.name} {error}") from error
 
     def values(self, ctx: Context, arguments: Arguments) -> dict[str, Any]:
         own = {"operation_id": ctx.operation_id, "state_version": ctx.state_version}
-        return arguments | own | identity_values(self.bound, ctx.identity)
+        return with_copies(arguments | own | identity_values(self.bound, ctx.identity))
 
 
 def query_tool(source: Source, name: str, query: Query, visible: Visible | None, authorize: Function | None) -> Tool:

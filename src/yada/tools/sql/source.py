@@ -4,14 +4,17 @@ import logging
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import sqlalchemy as sa
 
 from yada.backend import Receipts
 from yada.core.context import Context
 from yada.core.errors import Refused
+from yada.tools.sql import mysql_rollback
 from yada.tools.sql.database import Database
 from yada.tools.sql.settings import identity_values
+from yada.tools.sql.statement import Statement
 
 log = logging.getLogger("yada.tools")
 
@@ -21,6 +24,8 @@ class Source:
         self.database, self.row_security = database, row_security
         self._receipts = Receipts(sa.MetaData())
         self._has_receipts, self._creating = False, threading.Lock()
+        if database.dialect == "mysql":
+            mysql_rollback.ask_for_reports(database.engine)
 
     @contextmanager
     def transaction(self, ctx: Context, *, writes: bool = False) -> Iterator[sa.Connection]:
@@ -48,6 +53,13 @@ class Source:
 
     def require_rollback(self, connection: sa.Connection, statements: Iterable[str]) -> None:
         self.database.require_rollback(connection, statements, self._receipts.table.name)
+
+    def rehearse(self, statements: Iterable[Statement], values: Mapping[str, Any]) -> None:
+        """EXPLAIN opens every table that a statement may change, so MySQL can say whether all of them roll back."""
+        if self.database.dialect == "mysql":
+            with self.database.transaction({}, writes=True) as connection:
+                clauses = [statement.clause(connection, values, "EXPLAIN ") for statement in statements]
+                mysql_rollback.require_rollback(connection, clauses, values)
 
     def receipts(self) -> Receipts:
         """Its table is made on first use, apart from any write, since MySQL commits at a CREATE."""

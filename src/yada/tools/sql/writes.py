@@ -67,7 +67,8 @@ class _Change:
         source = self._source
         with ExitStack() as stack:
             with source.refusing(ctx):
-                receipts = source.receipts()
+                receipts, values = source.receipts(), self._declared.values(ctx, arguments)
+                source.rehearse(self._statements, values)
                 connection = stack.enter_context(source.transaction(ctx, writes=True))
                 source.require_rollback(connection, self._write.sql)
                 try:
@@ -77,7 +78,7 @@ class _Change:
                     raise Refused("It could not be started in time.") from error
                 if self._query is not None and self._state(connection, ctx, arguments)[1] != ctx.state_version:
                     raise Refused("The record has changed since this was approved, so nothing was done.")
-                result = self._execute(connection, self._declared.values(ctx, arguments))
+                result = self._execute(connection, values)
                 receipts.record(connection, ctx.operation_id, result)
             connection.commit()  # the one step whose failure is uncertain
         return result
@@ -107,6 +108,7 @@ class _Change:
     def _execute(self, connection: sa.Connection, values: Mapping[str, Any]) -> dict[str, Any]:
         database, counts, returned = self._source.database, [], {}
         for statement in self._statements:
+            statement.require_own_rows(connection, values)
             clause = statement.clause(connection, values)
             result = connection.execute(clause, values, execution_options={"preserve_rowcount": True})
             if result.returns_rows:
