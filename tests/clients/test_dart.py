@@ -16,6 +16,8 @@ SCENARIOS = {
     "lostReplies": (["completed"], [1]),
     "tokens": ([], []),
     "numbers": ([], []),
+    "limits": ([], []),
+    "pausing": ([], []),
     "badNetwork": (["completed"], []),
     "closing": (["waiting"], []),
 }

@@ -42,6 +42,36 @@ final class Meddler implements Transport {
   void close() => _real.close();
 }
 
+/// Answers with [start], and then with [again] for ever if there is one.
+final class Mock implements Transport {
+  Mock(this.start, {this.again, this.status = 200, this.headers = const {}});
+
+  final String start;
+  final String? again;
+  final int status;
+  final Map<String, String> headers;
+  var requests = 0, chunks = 0;
+
+  @override
+  Future<TransportResponse> send(TransportRequest request) async {
+    requests++;
+    return TransportResponse(status, headers, _body());
+  }
+
+  Stream<List<int>> _body() async* {
+    yield utf8.encode(start);
+    for (final chunk = utf8.encode(again ?? ''); again != null; chunks++) {
+      yield await Future(() => chunk);
+    }
+  }
+
+  @override
+  void close() {}
+}
+
+String event(String type, [String text = '']) =>
+    'data: ${jsonEncode({'id': 1, 'run_id': 'r', 'type': type, 'message_id': 'm', 'text': text})}\n\n';
+
 Future<void> conversations(YadaClient yada) async {
   final run = await yada.submit('stock', page: {'order': 7});
   final events = await yada.events(run.id).toList();
@@ -183,6 +213,43 @@ Future<void> numbers(YadaClient _) async {
   expect(jsonEncode(decoded['a']), '["$long","-$long",9223372036854775807,${double.parse('0.$long')},"\\"$long"]');
 }
 
+Future<void> limits(YadaClient _) async {
+  final piece = 'x' * 100000;
+  for (final mock in [
+    Mock('data: ', again: piece),
+    Mock('', again: 'data: $piece\n'),
+    Mock('data: [1234567890123456, "${r'\"' * 200000}\n\n'),
+  ]) {
+    expect([await refusal(connect(transport: mock).events('r').toList()), mock.requests], ['bad_response', 1]);
+  }
+  for (final mock in [
+    Mock('', again: piece),
+    Mock('', again: piece, status: 403),
+    Mock('', status: 503, headers: {'retry-after': '86400'}),
+  ]) {
+    expect([await refusal(connect(transport: mock).get('r')), mock.requests], ['bad_response', 1]);
+  }
+  final large = Mock('', again: event('text.delta', piece * 39));
+  expect(await connect(transport: large).events('r').take(3).length, 3);
+  expect((decode('{"id": 18446744073709551615, "a": "${r'\n' * 8000000}"}')['a'] as String).length, 8000000);
+
+  final batches = Mock('{"results": []}');
+  await connect(transport: batches).decide([for (var i = 0; i < 401; i++) Decision.deny('$i')]);
+  expect(batches.requests, 3);
+}
+
+Future<void> pausing(YadaClient _) async {
+  final mock = Mock('', again: event('text.delta'));
+  var seen = 0;
+  await for (final _ in connect(transport: mock).events('r')) {
+    for (var turn = 0; turn < 20; turn++) {
+      await Future(() {});
+    }
+    if (++seen == 20) break;
+  }
+  expect(mock.chunks < 2 * seen, true);
+}
+
 Future<void> main(List<String> arguments) async {
   url = Uri.parse(arguments[0]);
   final scenarios = {
@@ -194,6 +261,8 @@ Future<void> main(List<String> arguments) async {
     'restart': restart,
     'closing': closing,
     'numbers': numbers,
+    'limits': limits,
+    'pausing': pausing,
   };
   final yada = connect();
   await scenarios[arguments[1]]!(yada);

@@ -9,6 +9,8 @@ import 'records.dart';
 import 'requester.dart';
 import 'transport.dart';
 
+const _maxDecisions = 200;
+
 /// What one signed-in user can do. Every request is safe to repeat, so each is retried after a transient failure.
 final class YadaClient {
   /// [url] is where the service is mounted, without `/v1`.
@@ -59,10 +61,21 @@ final class YadaClient {
   /// A lost connection is reported to [onInterrupted] and made again. Cancelling the subscription does not stop the run.
   Stream<Event> events(String runId, {int after = 0, void Function(YadaException)? onInterrupted}) {
     final stopper = Stopper();
-    final events = StreamController<Event>(onCancel: stopper.stop);
+    Completer<void>? resumed;
+    final events = StreamController<Event>(
+      onPause: () => resumed = Completer(),
+      onResume: () => resumed?.complete(),
+      onCancel: stopper.stop,
+    );
+    // While the listener is paused, events wait in the network and not in memory.
+    Future<void>? deliver(Event event) {
+      events.add(event);
+      return events.isPaused ? resumed?.future : null;
+    }
+
     events.onListen = () async {
       try {
-        await _closing.race(_follow(runId, after, stopper, events.add, onInterrupted));
+        await _closing.race(_follow(runId, after, stopper, deliver, onInterrupted));
       } catch (error, trace) {
         if (!stopper.isStopped && !_closing.isStopped) events.addError(error, trace);
       }
@@ -90,8 +103,13 @@ final class YadaClient {
 
   /// Many decisions, each with its own result.
   Future<List<DecisionResult>> decide(List<Decision> decisions) async {
-    final reply = await _call('POST', ['operations', 'decisions'], body: {'decisions': decisions});
-    return listOf(reply['results'], DecisionResult.fromJson);
+    final results = <DecisionResult>[];
+    for (var start = 0; start < decisions.length; start += _maxDecisions) {
+      final body = {'decisions': decisions.sublist(start, min(start + _maxDecisions, decisions.length))};
+      final reply = await _call('POST', ['operations', 'decisions'], body: body);
+      results.addAll(listOf(reply['results'], DecisionResult.fromJson));
+    }
+    return results;
   }
 
   /// Most recently used first.
@@ -139,7 +157,8 @@ final class YadaClient {
         await _requester.send(method, _locate(path, query), headers, bytes, stopper, reply.write);
         return method == 'DELETE' && reply.isEmpty ? {} : decode('$reply');
       } on YadaException catch (error) {
-        if (!error.isTransient || failures + 1 >= _requester.patience.attempts) rethrow;
+        final isLast = failures + 1 >= _requester.patience.attempts || _requester.isTooLong(error.retryAfter);
+        if (!error.isTransient || isLast) rethrow;
         await _requester.pause(failures, error.retryAfter, stopper);
       }
     }
@@ -149,23 +168,23 @@ final class YadaClient {
     String runId,
     int after,
     Stopper stopper,
-    void Function(Event) onEvent,
+    Future<void>? Function(Event) onEvent,
     void Function(YadaException)? onInterrupted,
   ) async {
     final path = ['runs', runId, 'events'];
     var hasEnded = false;
     for (var failures = 0; ; failures++) {
       final data = <String>[];
-      void onLine(String line) {
+      Future<void>? onLine(String line) {
         if (line.startsWith('data:')) data.add(line.substring('data:'.length));
-        if (line.isNotEmpty) return;
+        if (line.isNotEmpty) return null;
         failures = 0; // a heartbeat also shows that the connection is good
-        if (data.isEmpty) return;
+        if (data.isEmpty) return null;
         final event = Event.fromJson(decode(data.join('\n')));
         data.clear();
         after = event.id;
         hasEnded = hasEnded || event is RunEnded;
-        onEvent(event);
+        return onEvent(event);
       }
 
       try {

@@ -9,6 +9,11 @@ import 'transport.dart';
 /// Gives the user's token before each request. With `refresh`, the service has just refused the last one.
 typedef TokenSource = FutureOr<String?> Function({required bool refresh});
 
+const _maxEventBytes = 4000000, _maxReplyBytes = 64000000, _maxProblemBytes = 64000;
+
+/// The next line is not read until it has finished.
+typedef LineHandler = FutureOr<void> Function(String line);
+
 /// How long the client waits, and how often it tries.
 final class Patience {
   const Patience({
@@ -68,7 +73,7 @@ final class Requester {
     Map<String, String> headers,
     List<int>? body,
     Stopper stopper,
-    void Function(String) onLine,
+    LineHandler onLine,
   ) async {
     for (var refresh = false; ; refresh = true) {
       final token = await stopper.race(_tokenFor(refresh));
@@ -84,9 +89,17 @@ final class Requester {
         abandoned.complete();
         rethrow;
       }
-      if (response.status < 300) return _read(response, stopper, onLine);
+      if (response.status < 300) {
+        final isStream = headers['accept'] == 'text/event-stream';
+        return _read(response, stopper, onLine, isStream ? _maxEventBytes : _maxReplyBytes, perEvent: isStream);
+      }
       final problem = StringBuffer();
-      await _read(response, stopper, problem.write);
+      try {
+        await _read(response, stopper, problem.write, _maxProblemBytes);
+      } on YadaException catch (error) {
+        if (error.code != 'bad_response') rethrow;
+        problem.clear(); // its status says enough
+      }
       if (response.status != 401 || refresh || _token == null) throw _refusal(response, '$problem');
     }
   }
@@ -94,10 +107,14 @@ final class Requester {
   Future<void> pause(int failures, Duration? atLeast, Stopper stopper) {
     final doubled = patience.firstDelay * (1 << min(failures, 20));
     final delay = (doubled < patience.longestDelay ? doubled : patience.longestDelay) * (1 - _random.nextDouble() / 2);
+    final asked = isTooLong(atLeast) ? patience.silence : atLeast ?? Duration.zero;
     final elapsed = Completer<void>();
-    final timer = Timer(atLeast != null && atLeast > delay ? atLeast : delay, elapsed.complete);
+    final timer = Timer(asked > delay ? asked : delay, elapsed.complete);
     return stopper.race(elapsed.future).whenComplete(timer.cancel);
   }
+
+  /// Whether a `Retry-After` asks for more than a user can be kept waiting.
+  bool isTooLong(Duration? pause) => pause != null && pause > patience.silence;
 
   void close() => _transport.close();
 
@@ -107,13 +124,30 @@ final class Requester {
     return refresh ? _refreshing ??= token.whenComplete(() => _refreshing = null) : token;
   }
 
-  Future<void> _read(TransportResponse response, Stopper stopper, void Function(String) onLine) async {
+  Future<void> _read(
+    TransportResponse response,
+    Stopper stopper,
+    LineHandler onLine,
+    int limit, {
+    bool perEvent = false,
+  }) async {
+    var held = 0;
+    final bytes = response.body.map((chunk) {
+      // A chunk is not judged before it is read, since it may hold many events.
+      if (held > limit) {
+        final what = perEvent ? 'An event' : 'A reply';
+        throw YadaException('bad_response', '$what is over ${limit ~/ 1000000} MB. Check the URL and any proxy.');
+      }
+      held += chunk.length;
+      return chunk;
+    });
     // A connection can break inside a character.
-    final text = const Utf8Decoder(allowMalformed: true).bind(response.body);
+    final text = const Utf8Decoder(allowMalformed: true).bind(bytes);
     final lines = StreamIterator(const LineSplitter().bind(text.timeout(patience.silence)));
     try {
       while (await _asNetwork(stopper.race(lines.moveNext()))) {
-        onLine(lines.current);
+        if (perEvent && lines.current.isEmpty) held = 0;
+        if (onLine(lines.current) case final Future<void> handled) await stopper.race(handled);
       }
     } finally {
       lines.cancel().ignore();
@@ -131,7 +165,7 @@ final class Requester {
 YadaException _refusal(TransportResponse response, String body) {
   final status = response.status, seconds = int.tryParse(response.headers['retry-after'] ?? '');
   final isProblem = response.headers['content-type']?.startsWith('application/problem+json') ?? false;
-  final problem = isProblem ? decode(body) : const <String, Object?>{};
+  final problem = isProblem && body.isNotEmpty ? decode(body) : const <String, Object?>{};
   return YadaException(
     '${problem['code'] ?? 'bad_response'}',
     '${problem['detail'] ?? 'HTTP $status came from something other than the service. Check the URL and any proxy.'}',
@@ -141,14 +175,22 @@ YadaException _refusal(TransportResponse response, String body) {
 }
 
 final _longDigits = RegExp(r'\d{16}');
-final _stringOrNumber = RegExp(r'"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d{16,})(?![\d.eE])|-?\d[\d.eE+-]*');
+final _longInteger = RegExp(r'^-?\d{16}\d*$');
+// Matching a whole string would overflow the stack on a long one, and take quadratic time on one that is not closed.
+final _escapeQuoteOrNumber = RegExp(r'\\.|"|-?\d[\d.eE+-]*');
 
 /// An integer too large for an [int] becomes a string, or a card would show another id than the one approved.
-String _exact(Match token) =>
-    token[1] == null || '${int.tryParse(token[1]!)}' == token[1] ? token[0]! : '"${token[1]}"';
+String _exact(String json) {
+  var isInString = false;
+  return json.replaceAllMapped(_escapeQuoteOrNumber, (match) {
+    final token = match[0]!;
+    if (token == '"') isInString = !isInString;
+    return isInString || !_longInteger.hasMatch(token) || '${int.tryParse(token)}' == token ? token : '"$token"';
+  });
+}
 
 Json decode(String text) {
-  if (text.contains(_longDigits)) text = text.replaceAllMapped(_stringOrNumber, _exact);
+  if (text.contains(_longDigits)) text = _exact(text);
   try {
     if (jsonDecode(text) case final Json json) return json;
   } on FormatException {
