@@ -113,7 +113,7 @@ export class Chat {
       if (signal.aborted) throw error;
       const { transient, status } = asYadaError(error);
       // These refusals say nothing of whether an earlier attempt arrived.
-      if (!transient && status !== 401 && status !== 429) this.#unconfirmed = undefined;
+      if (!transient && status >= 400 && status !== 401 && status !== 429) this.#unconfirmed = undefined;
       this.#set({ sending: null });
       throw error;
     } finally {
@@ -225,32 +225,40 @@ export class Chat {
   }
 
   #change(id: string, change: (turn: Turn) => Turn): void {
-    this.#advance(this.#state.turns.map((turn) => (turn.id === id ? change(turn) : turn)));
+    const { turns } = this.#state;
+    const index = turns.findLastIndex((turn) => turn.id === id);
+    const before = turns[index];
+    const turn = before && change(before);
+    if (!turn || turn === before) return;
+    this.#set({ turns: turns.with(index, turn) }, [turn]); // each word of a reply comes here, so it visits no other turn
+    this.#report(turn, before);
   }
 
   /** Sets turns that hold news, and reports it. */
   #advance(turns: readonly Turn[], changes?: Partial<ChatState>): void {
     const known = this.#state.turns;
-    const news = turns.flatMap((turn, index) => (turn === known[index] ? [] : [[turn, this.#turn(turn.id)] as const]));
-    this.#set({ ...changes, turns: news.length ? turns : known });
-    for (const [turn, before] of news) {
-      const statuses = new Map(operationsOf(before).map(({ id, status }) => [id, status]));
-      for (const operation of operationsOf(turn)) {
-        if (operation.status !== statuses.get(operation.id)) notify(this.options.onOperation, operation);
-      }
-      if (turn.status !== before?.status) notify(this.options.onRun, turn);
-    }
+    const byId = new Map(known.map((turn) => [turn.id, turn]));
+    const news = turns.filter((turn, index) => turn !== known[index]);
+    this.#set({ ...changes, turns: news.length ? turns : known }, news);
+    for (const turn of news) this.#report(turn, byId.get(turn.id));
   }
 
-  #set(changes: Partial<ChatState>): void {
+  #report(turn: Turn, before?: Turn): void {
+    const statuses = new Map(operationsOf(before).map(({ id, status }) => [id, status]));
+    for (const operation of operationsOf(turn)) {
+      if (operation.status !== statuses.get(operation.id)) notify(this.options.onOperation, operation);
+    }
+    if (turn.status !== before?.status) notify(this.options.onRun, turn);
+  }
+
+  #set(changes: Partial<ChatState>, changedTurns = changes.turns ?? []): void {
     const before = this.#state;
     if (Object.entries(changes).every(([key, value]) => before[key as keyof ChatState] === value)) return;
     const state = { ...before, ...changes };
     state.busy = state.loading || state.sending !== null || state.turns.at(-1)?.status === "running";
     this.#state = state;
-    for (const [index, turn] of state.turns.entries()) {
-      const needsPoll = turn !== before.turns[index] && hasUnresolved(turn) && !this.#polled.has(turn.id);
-      if (needsPoll) void this.#pollUnresolved(turn.id, this.#visit.signal);
+    for (const turn of changedTurns) {
+      if (hasUnresolved(turn) && !this.#polled.has(turn.id)) void this.#pollUnresolved(turn.id, this.#visit.signal);
     }
     for (const listener of this.#listeners) notify(listener, state);
   }

@@ -1,5 +1,16 @@
 import { createParser } from "eventsource-parser";
-import { asYadaError, backoffMs, type ClientOptions, either, parseJson, sleep, Transport } from "./transport.js";
+import {
+  asYadaError,
+  backoffMs,
+  badResponse,
+  type ClientOptions,
+  either,
+  MAX_EVENT_CHARACTERS,
+  parseJson,
+  sleep,
+  Transport,
+  tooLong,
+} from "./transport.js";
 import type {
   Conversation,
   ConversationPage,
@@ -39,6 +50,15 @@ const at = (collection: string, id: string) => `${collection}/${encodeURICompone
 const eventsOf = (runId: string, after: number) => `${at("runs", runId)}/events?after=${after}`;
 const query = ({ cursor, limit = 50 }: PageOptions) =>
   new URLSearchParams({ limit: `${limit}`, ...(cursor && { cursor }) });
+
+function parseEvent(data: string): RunEvent {
+  if (data.length > MAX_EVENT_CHARACTERS) throw tooLong("An event", MAX_EVENT_CHARACTERS);
+  try {
+    return parseJson(data);
+  } catch {
+    throw badResponse("An event is not JSON.");
+  }
+}
 
 /** The service's verbs, for one user. */
 export class Client {
@@ -143,13 +163,21 @@ export class Client {
       const response = await expectBytes(this.#http.open(eventsOf(runId, after), call));
       const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
       onOpen();
-      const events: RunEvent[] = [];
-      const parser = createParser({ onEvent: ({ data }) => events.push(parseJson(data)) });
+      const events: string[] = [];
+      let isTooLong = false;
+      const parser = createParser({
+        maxBufferSize: MAX_EVENT_CHARACTERS,
+        onEvent: ({ data }) => events.push(data),
+        onError: ({ type }) => {
+          isTooLong ||= type === "max-buffer-size-exceeded";
+        },
+      });
       while (reader) {
         const { done, value } = await expectBytes(reader.read());
         if (done) return;
         parser.feed(value);
-        yield* events.splice(0);
+        for (const data of events.splice(0)) yield parseEvent(data);
+        if (isTooLong) throw tooLong("An event", MAX_EVENT_CHARACTERS);
       }
     } finally {
       connection.abort();

@@ -9,7 +9,7 @@ export interface ClientOptions {
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
 
-/** A refusal by the service, with its stable `code`, or `network` with status 0 when no answer came. */
+/** A refusal by the service, with its stable `code`. Else `network`, with status 0, or `bad_response`. */
 export class YadaError extends Error {
   override name = "YadaError";
 
@@ -31,6 +31,16 @@ export class YadaError extends Error {
 export const asYadaError = (cause: unknown): YadaError =>
   cause instanceof YadaError ? cause : new YadaError("network", "The service could not be reached.", 0, { cause });
 
+/** Asking again would bring the same, so it is not transient. */
+export const badResponse = (fault: string) =>
+  new YadaError("bad_response", `${fault} Check the service's URL and any proxy.`, 200);
+
+export const tooLong = (what: string, limit: number) =>
+  badResponse(`${what} is over ${limit / 1e6} million characters.`);
+
+export const MAX_EVENT_CHARACTERS = 4_000_000;
+const MAX_REPLY_CHARACTERS = 64_000_000;
+const MAX_PROBLEM_CHARACTERS = 64_000;
 const ATTEMPTS = 4;
 const REQUEST_MS = 30_000;
 
@@ -53,12 +63,34 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 
 export const either = (one: AbortSignal, other?: AbortSignal) => (other ? AbortSignal.any([one, other]) : one);
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+// Matching a whole string would overflow the stack on a long one, and take quadratic time on one that is not closed.
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** An integer too large for a number becomes a string, or a card would show another id than the one approved. */
 export function parseJson<T>(text: string): T {
-  const exact = (token: string) => (/^-?\d+$/.test(token) && !Number.isSafeInteger(+token) ? `"${token}"` : token);
-  return JSON.parse(/\d{16}/.test(text) ? text.replace(STRING_OR_NUMBER, exact) : text);
+  let [exact, copied, isInString] = ["", 0, false];
+  for (const { 0: token, index } of /\d{16}/.test(text) ? text.matchAll(ESCAPE_QUOTE_OR_NUMBER) : []) {
+    if (token === '"') isInString = !isInString;
+    if (isInString || !/^-?\d+$/.test(token) || Number.isSafeInteger(+token)) continue;
+    exact += `${text.slice(copied, index)}"${token}"`;
+    copied = index + token.length;
+  }
+  return JSON.parse(exact + text.slice(copied));
+}
+
+async function readJson<T>({ body }: Response, limit: number): Promise<T> {
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  let text = "";
+  while (reader) {
+    const { done, value } = await reader.read();
+    if (done) break;
+    text += value;
+    if (text.length > limit) {
+      reader.cancel().catch(() => {});
+      throw tooLong("A reply", limit);
+    }
+  }
+  return parseJson(text);
 }
 
 export interface Call {
@@ -88,7 +120,7 @@ export class Transport {
           ...call,
           signal: either(AbortSignal.timeout(REQUEST_MS), call.signal),
         });
-        return response.status === 204 ? (undefined as T) : parseJson(await response.text());
+        return response.status === 204 ? (undefined as T) : await readJson(response, MAX_REPLY_CHARACTERS);
       } catch (cause) {
         call.signal?.throwIfAborted();
         const error = asYadaError(cause);
@@ -110,7 +142,8 @@ export class Transport {
     const date = Date.parse(response.headers.get("date") ?? "");
     if (date) this.clockSkewMs = date - Date.now();
     if (response.ok) return response;
-    const problem = await response.json().catch(() => null); // a proxy's error page is not JSON
+    // A proxy's error page is not JSON.
+    const problem = await readJson<Record<string, string>>(response, MAX_PROBLEM_CHARACTERS).catch(() => null);
     const { status } = response;
     throw new YadaError(problem?.code ?? "http_error", problem?.detail ?? `The service answered ${status}.`, status);
   }

@@ -1,5 +1,6 @@
 /** Folds events into turns, live or replayed. Nothing is mutated, and what did not change keeps its identity. */
 
+import { MAX_EVENT_CHARACTERS, tooLong } from "./transport.js";
 import type { Operation, Rating, Run, RunError, RunEvent, StoredTurn } from "./types.js";
 
 export interface TextPart {
@@ -47,7 +48,7 @@ export interface Turn {
 export const isLive = (turn?: Turn) => turn?.status === "running" || turn?.status === "waiting";
 
 export const operationsOf = (turn?: Turn): Operation[] =>
-  turn?.parts.flatMap((part) => (part.kind === "operations" ? part.operations : [])) ?? [];
+  turn?.parts.filter((part) => part.kind === "operations").flatMap((part) => part.operations) ?? [];
 
 export function newTurn(id: string, input = ""): Turn {
   return { id, input, status: "running", parts: [], error: null, feedback: null, lastEventId: 0 };
@@ -88,6 +89,7 @@ function changesBy(event: RunEvent, turn: Turn): Partial<Turn> | undefined {
       const part = turn.parts.findLast((each): each is TextPart => each.id === event.message_id);
       const streaming = event.type === "text.delta";
       const text = streaming ? (part?.text ?? "") + event.text : event.text;
+      if (streaming && text.length > MAX_EVENT_CHARACTERS) throw tooLong("A message", MAX_EVENT_CHARACTERS);
       return { parts: put(turn, part, { kind: "text", id: event.message_id, text, streaming }) };
     }
     case "message.discarded":
@@ -129,7 +131,7 @@ function changesBy(event: RunEvent, turn: Turn): Partial<Turn> | undefined {
 }
 
 function put({ parts }: Turn, old: Part | undefined, part: Part): Part[] {
-  return old ? parts.map((each) => (each === old ? part : each)) : [...parts, part];
+  return old ? parts.with(parts.lastIndexOf(old), part) : [...parts, part];
 }
 
 function partWith(turn: Turn, operationId: string) {

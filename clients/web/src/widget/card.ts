@@ -7,7 +7,7 @@ import type { OperationsPart } from "../turns.js";
 import type { Operation } from "../types.js";
 import { relativeTime } from "./countdown.js";
 import { type Icon, icon } from "./icons.js";
-import { hasHidden, reveal, revealValue } from "./reveal.js";
+import { canReveal, hasHidden, reveal, revealValue } from "./reveal.js";
 import { fill, type Strings } from "./strings.js";
 import type { View } from "./view.js";
 
@@ -36,6 +36,8 @@ const badge = (status: Status, text: string) =>
 const note = (name: Icon, tone: string, text: unknown) =>
   html`<p class="note ${tone}">${icon(name)}<span>${text}</span></p>`;
 
+const canShow = (operation: Operation) => canReveal([operation.arguments, operation.preview]);
+
 /** A directive, because which rows are ticked belongs to this card alone. */
 class Card extends AsyncDirective {
   readonly #unticked = new Set<string>();
@@ -47,8 +49,11 @@ class Card extends AsyncDirective {
     const first = operations[0] as Operation;
     const isBulk = operations.length > 1;
     const open = operations.filter(({ status }) => status === "proposed");
-    const ticked = open.filter(({ id }) => !this.#unticked.has(id));
-    const title = isBulk ? fill(strings.changes, { count: operations.length }) : first.preview.summary;
+    const shown = new Set(operations.filter(canShow));
+    const isTicked = (each: Operation) => shown.has(each) && !this.#unticked.has(each.id);
+    const ticked = open.filter(isTicked);
+    const summaryOf = (each: Operation) => (shown.has(each) ? each.preview.summary : each.title);
+    const title = isBulk ? fill(strings.changes, { count: operations.length }) : summaryOf(first);
 
     const redraw = () => this.setValue(this.render(part, view));
     const tick = (rows: Operation[]) => (event: Event) => {
@@ -63,11 +68,11 @@ class Card extends AsyncDirective {
       this.#deciding = false;
     };
     const row = (operation: Operation) => {
-      const { status, preview } = operation;
-      const summary = html`<bdi>${reveal(preview.summary)}</bdi>`;
+      const { status } = operation;
+      const summary = html`<bdi>${reveal(summaryOf(operation))}</bdi>`;
       const head =
         status === "proposed"
-          ? html`<label><input type="checkbox" .checked=${ticked.includes(operation)} @change=${tick([operation])}>${summary}</label>`
+          ? html`<label><input type="checkbox" .checked=${isTicked(operation)} ?disabled=${!shown.has(operation)} @change=${tick([operation])}>${summary}</label>`
           : html`<div class="result">${summary}${badge(status, strings[status])}</div>`;
       return html`<li part="card-row">${head}${body(operation, progress[operation.id], view)}</li>`;
     };
@@ -115,6 +120,7 @@ function body(operation: Operation, progress: string | undefined, view: View) {
     const { strings } = view;
     const { id, tool, status, preview, message, display } = operation;
     const isOpen = status === "proposed";
+    if (!canShow(operation)) return html`<div class="body">${note("warning", "warn", strings.tooLarge)}</div>`;
     const isSuspect = hasHidden([operation.arguments, preview]);
     // With no preview from the application, the arguments are all there is to judge by.
     const isBare = !preview.changes.length && preview.summary === operation.title;

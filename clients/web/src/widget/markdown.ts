@@ -2,36 +2,26 @@
 
 import { html, nothing } from "lit";
 import { guard } from "lit/directives/guard.js";
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
-import { iconButton } from "./icons.js";
+import type { MarkedToken, Token, Tokens } from "marked";
+import { icon, iconButton } from "./icons.js";
+import { lex, lexGrowing } from "./lexer.js";
 import { fill } from "./strings.js";
 import type { View } from "./view.js";
 
+const MAX_CHARACTERS = 200_000;
 const LINK_SCHEMES = ["https:", "http:", "mailto:", "tel:"];
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\xa0" };
 
-export function markdown(text: string, streaming: boolean, view: View): unknown {
-  try {
+export function markdown(whole: string, streaming: boolean, view: View): unknown {
+  const text = whole.slice(0, MAX_CHARACTERS);
+  const notice = (words: string) => html`<p class="note">${icon("info")}${words}</p>`;
+  const content = guard([text, streaming, view], () => {
     // While text streams in, only the block that grew is drawn again. The end may bring link definitions.
     const blocks = streaming ? lexGrowing(text) : lex(text);
+    if (!blocks) return html`${notice(view.strings.unformatted)}<p class="plain">${text}</p>`;
     return blocks.map((block) => guard([block.raw, streaming, view], () => draw(block, view)));
-  } catch {
-    return html`<p class="plain">${text}</p>`; // nested deeper than the stack allows
-  }
-}
-
-const lex = (text: string): Token[] => Lexer.lex(text, { gfm: true, breaks: true });
-
-/** The start of the reply that is streaming in, which need not be read again. */
-let settled = { text: "", blocks: [] as Token[] };
-
-function lexGrowing(text: string): Token[] {
-  if (!text.startsWith(settled.text)) settled = { text: "", blocks: [] };
-  const blocks = [...settled.blocks, ...lex(text.slice(settled.text.length))];
-  // More text can still join the last few: a list, a blank line and "2" become one list with "2. ".
-  const kept = blocks.slice(0, -3);
-  if (kept.length > settled.blocks.length) settled = { text: kept.map(({ raw }) => raw).join(""), blocks: kept };
-  return blocks;
+  });
+  return [content, whole.length > text.length ? notice(view.strings.cutShort) : nothing];
 }
 
 export function copyButton(text: string, view: View) {
@@ -58,9 +48,9 @@ function link(href: string, content: unknown) {
   return url ? html`<a href=${url} title=${url} target="_blank" rel="noopener noreferrer">${content}</a>` : content;
 }
 
-function draw(any: Token, view: View, depth = 0): unknown {
-  if (depth > 30) return any.raw;
-  const all = (tokens: Token[]) => tokens.map((each) => draw(each, view, depth + 1));
+function draw(any: Token, view: View): unknown {
+  if (any.type === "plain") return html`<span class="plain">${any.raw}</span>`;
+  const all = (tokens: Token[]) => tokens.map((each) => draw(each, view));
   const token = any as MarkedToken;
   switch (token.type) {
     case "space":

@@ -23,6 +23,8 @@ export const ENGLISH = {
   code: "Code",
   table: "Table",
   image: "Image: {description}",
+  unformatted: "This reply is too complex to format.",
+  cutShort: "The rest of this reply is too long to show.",
   good: "Good answer",
   bad: "Bad answer",
 
@@ -54,6 +56,7 @@ export const ENGLISH = {
   irreversible: "This cannot be undone.",
   arguments: "Full details",
   hiddenCharacters: "This contains hidden characters, which are marked.",
+  tooLarge: "This is too large to show, so it cannot be approved here.",
   expires: "Expires {when}",
   expiring: "About to expire",
 
