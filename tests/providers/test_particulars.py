@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import struct
 import subprocess
 import sys
@@ -289,6 +290,45 @@ async def test_a_worker_without_its_key_does_not_start(start, monkeypatch):
     monkeypatch.delenv("DEEPSEEK_API_KEY", raising=False)
     with pytest.raises(ConfigError, match="DEEPSEEK_API_KEY"):
         await start(provider_for("deepseek:m"))
+
+
+@pytest.mark.parametrize("name", ["anthropic", "openai", "gemini", "deepseek", "ollama", "llamacpp"])
+def test_a_key_from_the_environment_never_travels_in_the_clear(name, monkeypatch):
+    """`check` makes no connection."""
+    kind = type(provider_for(f"{name}:m"))
+    monkeypatch.setenv(variable := kind.key_variables[0], "made-up-key")
+    with pytest.raises(ConfigError, match=f"{variable} to gateway.invalid over plain HTTP"):
+        kind("m", base_url="http://gateway.invalid").check()
+    kind("m", base_url="http://gateway.invalid", api_key="its-own").check()
+    for url in ("https://gateway.invalid", "http://localhost:1", "http://127.0.0.2", "http://[::1]", "http://0.0.0.0"):
+        kind("m", base_url=url).check()
+    if kind.url_variable:
+        monkeypatch.setenv(kind.url_variable, "http://gateway.invalid")
+        with pytest.raises(ConfigError, match="plain HTTP"):
+            kind("m").check()
+
+
+def test_a_named_cloud_client_refuses_plain_http(monkeypatch):
+    settings = {
+        "AZURE_OPENAI_ENDPOINT": "http://gateway.invalid",
+        "AZURE_OPENAI_API_KEY": "k",
+        "OPENAI_API_VERSION": "1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ConfigError, match="plain HTTP"):
+        OpenAI("m", client="azure").check()
+
+
+@pytest.mark.parametrize("name", ["openai-compatible", "ollama", "llamacpp"])
+async def test_no_other_vendors_key_is_picked_up(name, monkeypatch):
+    for vendor in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE", "DEEPSEEK", "OLLAMA", "LLAMA"):
+        monkeypatch.setenv(f"{vendor}_API_KEY", f"key-of-{vendor}")
+    async with Server(WIRES[name], [Turn(["Hi"])]) as server:
+        await ask(provider := provider_for(f"{name}:m", base_url=server.url))
+        await provider.close()
+    expected = {"ollama": ["OLLAMA"], "llamacpp": ["LLAMA"]}.get(name, [])
+    assert re.findall(r"key-of-(\w+)", server.heads[0]) == expected
 
 
 async def test_ollama_host_may_be_bare(monkeypatch):

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import cache
 from importlib import import_module
+from ipaddress import ip_address
 from typing import Any
 
 import httpx2
@@ -22,6 +23,17 @@ MAX_ERROR_BYTES = 64_000
 
 _CLOUD_LIBRARIES = {"bedrock": "boto3", "vertex": "google.auth"}
 _tls = cache(httpx2.create_ssl_context)
+
+
+def is_exposed(url: httpx2.URL | str) -> bool:
+    """Whether requests to it leave this machine unencrypted."""
+    url = httpx2.URL(url)
+    try:
+        address = ip_address(url.host)
+        is_local = address.is_loopback or address.is_unspecified  # OLLAMA_HOST is often 0.0.0.0
+    except ValueError:
+        is_local = url.host == "localhost"
+    return url.scheme == "http" and not is_local
 
 
 class Http:
@@ -130,9 +142,15 @@ class Sdk:
     def client(self) -> Any:
         if self._client is None and self._own_class:
             try:
-                self._client = self._own_class()
+                client = self._own_class()
             except Exception as error:  # each names the variable that it lacks, under a type of its own
                 raise ConfigError(f"{self._own_class.__name__} could not start: {error}") from error
+            if is_exposed(str(client.base_url)):
+                raise ConfigError(
+                    f"{self._own_class.__name__} would send the environment's credential to {client.base_url.host} "
+                    "over plain HTTP. Use an https:// address, or build the client yourself."
+                )
+            self._client = client
         return self._client
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Any]:

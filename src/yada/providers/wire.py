@@ -18,7 +18,7 @@ from yada.providers import prices
 from yada.providers.base import OnText, Provider, ProviderError
 from yada.providers.failures import rejects_reasoning
 from yada.providers.reading import Json, Reader
-from yada.providers.transports import Http, Sdk
+from yada.providers.transports import Http, Sdk, is_exposed
 
 # Larger windows exist, but a few rounds that filled one would spend a run's whole `total_tokens`.
 DEFAULT_CONTEXT_TOKENS = 200_000
@@ -81,7 +81,7 @@ class WireProvider(Provider):
             self.output_tokens = context_tokens // 2
         self._price: prices.Price | prices.Listing | None = None if price is None else prices.stated(price)
         self._was_looked_up = not self.sellers
-        self._key, self._lacks_key = "", False
+        self._key, self._key_problem = "", ""
         self._transport: Http | Sdk
         if client is not None:
             _require(self.sdk, f"{type(self).__name__} takes no client=. Use base_url= and headers=.")
@@ -89,10 +89,17 @@ class WireProvider(Provider):
             self._transport = Sdk(self.sdk, client, self.sdk_clients, _checked(own_headers), timeout_seconds)
             return
         url = base_url or os.environ.get(self.url_variable) or self.default_url
-        self._key = (api_key or next(filter(None, map(os.environ.get, self.key_variables)), "")).strip()
-        self._lacks_key = self.needs_key and url == self.default_url and not self._key
+        variable = None if api_key else next(filter(os.environ.get, self.key_variables), None)
+        self._key, address = (os.environ[variable] if variable else api_key or "").strip(), self._valid(url)
+        if self.needs_key and url == self.default_url and not self._key:
+            self._key_problem = f"needs a key. Set {self.key_variables[0]}, or pass api_key=."
+        elif variable and self._key and is_exposed(address):
+            self._key_problem = (
+                f"would send {variable} to {httpx2.URL(address).host} over plain HTTP. "
+                "Use an https:// address, unset the variable, or pass that server's own key as api_key=."
+            )
         sent = _checked(self._headers(self._key) | {name.lower(): value for name, value in own_headers.items()})
-        self._transport = Http(self._root(self._valid(url)), sent, timeout_seconds, is_sse=self.is_sse)
+        self._transport = Http(self._root(address), sent, timeout_seconds, is_sse=self.is_sse)
 
     @abstractmethod
     def _path(self) -> str: ...
@@ -114,8 +121,8 @@ class WireProvider(Provider):
         return native.provider == self.name and native.model == self.model
 
     def check(self) -> None:
-        if self._lacks_key:
-            raise ConfigError(f"{self.label} needs a key. Set {self.key_variables[0]}, or pass api_key=.")
+        if self._key_problem:
+            raise ConfigError(f"{self.label} {self._key_problem}")
         if isinstance(self._transport, Sdk):
             self._transport.client()
 
