@@ -1,6 +1,7 @@
 """Drives toolsets as a model would, through a real runtime."""
 
 import json
+import logging
 
 import pytest
 
@@ -8,6 +9,12 @@ from yada import Identity
 from yada.testing import call
 
 ANN = Identity("ann", "acme")
+
+
+def levels_that_log(text, caplog):
+    """Of Yada's own records, tracebacks included."""
+    own = (each for each in caplog.records if each.name.startswith("yada"))
+    return {each.levelname for each in own if text in logging.Formatter().format(each)}
 
 
 class Driver:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 import jsonschema_rs
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from yada.core.calling import invoke, verdict_of
 from yada.core.context import Context
@@ -86,7 +86,11 @@ def preview_from(card: Any) -> Preview:
     if not isinstance(card, dict):
         raise ValueError("a preview must be a JSON object with a summary")
     card = {key: value for key, value in card.items() if value is not None}  # Go writes an empty list as null
-    return _PREVIEW.validate_python(card | ({"version": str(card["version"])} if "version" in card else {}))
+    try:
+        return _PREVIEW.validate_python(card | ({"version": str(card["version"])} if "version" in card else {}))
+    except ValidationError as error:  # it quotes the card, and this is logged
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise ValueError(f"the preview is malformed ({'; '.join(problems)})") from None
 
 
 def receipt_from(answer: Any) -> Receipt:

@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from tests.support import free_port, serving
 from tests.support.backends import ANN, document, json_body, shop
-from yada import Applied, Change, Identity, Preview, Refused
+from tests.support.toolsets import levels_that_log
+from yada import Applied, Change, ConfigError, Identity, Preview, Refused
 from yada.cli.protection import describe_tools
 from yada.engine import receipts
 from yada.testing import call
@@ -37,8 +38,8 @@ def propose(start, backend, monkeypatch):
     backend.answers["GET"] = JSONResponse(ORDER, headers={"etag": '"v1"'})
 
     class Proposal:
-        async def __call__(self, turn, who=ANN, **options):
-            api = OpenAPI(ORDERS, **{"base_url": backend.url, "include": ["*"], **options})
+        async def __call__(self, turn, who=ANN, described=ORDERS, **options):
+            api = OpenAPI(described, **{"base_url": backend.url, "include": ["*"], **options})
             self.runtime = await start(lambda request: request.messages[-1].text if request.round else [turn], [api])
             self.run = await self.runtime.for_user(who).run("Do it")
             return self.run.operations[0] if self.run.operations else None
@@ -284,13 +285,16 @@ async def test_a_get_that_is_fixed_to_another_record_is_not_a_preview(propose, b
 @pytest.mark.parametrize(
     ("get", "shown"),
     [
+        ({}, True),
         ({"roles": ["auditor"]}, False),
+        ({"visible": lambda who: False}, False),
         ({"authorize": lambda id: id != "7"}, False),
         ({"roles": ["clerk"], "authorize": lambda id: id == "7"}, True),
     ],
 )
-async def test_a_card_shows_the_record_only_to_one_who_may_get_it(propose, backend, get, shown):
-    operation = await propose(call("delete", id="7"), operations={"get": get})
+@pytest.mark.parametrize("include", ["*", "delete"])
+async def test_a_card_shows_the_record_only_to_one_who_may_get_it(propose, backend, get, shown, include):
+    operation = await propose(call("delete", id="7"), include=[include], operations={"get": get})
     assert bool(operation.preview.changes) is shown
     assert (await propose.approve()).status == "succeeded"
     assert writes(backend)[0].headers["if-match"] == '"v1"'
@@ -308,3 +312,180 @@ async def test_fields_never_hide_a_change_that_the_write_would_overwrite(propose
     await propose(PATCH, operations={"patch": {"fields": ["note"]}})
     backend.answers["GET"] = JSONResponse(ORDER | {changed: 50})
     assert (await propose.approve()).status == status
+
+
+async def test_a_gets_check_sees_a_value_that_only_the_write_fixes(propose):
+    settings = {"get": {"authorize": lambda id: id != "ann"}, "delete": {"fixed": {"id": "user"}}}
+    assert not (await propose(call("delete"), include=["delete"], operations=settings)).preview.changes
+
+
+async def test_a_check_that_cannot_be_asked_about_the_get_is_a_mistake(propose):
+    with pytest.raises(ConfigError, match=r"no parameter 'body'.*previews patch"):
+        await propose(PATCH, include=["patch"], authorize=lambda body: True)
+
+
+def described(schema, **responses):
+    """ORDERS with one schema for the record and the bodies."""
+    reference = {"$ref": "#/components/schemas/Order"}
+    write = {"requestBody": json_body(reference), "responses": responses}
+    item = {
+        "get": {"operationId": "get", "responses": {"200": json_body(reference)}},
+        **{method: {"operationId": method, **write} for method in ("put", "patch")},
+        "delete": {"operationId": "delete"},
+    }
+    return document({"/orders/{id}": item}, schemas={"Order": schema, "Pin": {"format": "password"}})
+
+
+SECRETS = {
+    "properties": {
+        "quantity": {},
+        "token": {"writeOnly": True},
+        "pin": {"anyOf": [{"$ref": "#/components/schemas/Pin"}, {"type": "null"}]},
+        "parts": {"items": {"$ref": "#/components/schemas/Order"}},
+    }
+}
+
+
+@pytest.mark.parametrize(
+    ("turn", "changes"),
+    [
+        (
+            call("delete", id="7"),
+            [Change("quantity", 2), Change("token", "(hidden)"), Change("parts", [{"pin": "(hidden)"}])],
+        ),
+        (call("patch", id="7", body={"token": "new"}), [Change("token", "(hidden)", "(hidden)")]),
+        (
+            call("put", id="7", body={"quantity": 2, "pin": "1"}),
+            [Change("pin", None, "(hidden)"), Change("token", "(hidden)"), Change("parts", [{"pin": "(hidden)"}])],
+        ),
+    ],
+)
+async def test_a_card_never_shows_what_is_marked_secret(propose, backend, turn, changes):
+    backend.answers["GET"] = JSONResponse({"quantity": 2, "token": "old", "parts": [{"pin": "1234"}]})
+    assert list((await propose(turn, described=described(SECRETS))).preview.changes) == changes
+
+
+async def test_a_body_that_is_all_secret(propose, backend):
+    backend.answers["GET"] = JSONResponse("old")
+    operation = await propose(call("put", id="7", body="new"), described=described({"format": "password"}))
+    assert list(operation.preview.changes) == [Change("record", "(hidden)", "(hidden)")]
+
+
+LISTED = {"properties": {"quantity": {}, "note": {}, "gift": {}, "cost": {"readOnly": True}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "body", "options", "removed"),
+    [
+        (LISTED, {"quantity": 3}, {}, [Change("note", "fragile")]),
+        ({"allOf": [LISTED]}, {"quantity": 3}, {}, [Change("note", "fragile")]),
+        ({"properties": {"order": LISTED}}, {"order": {"quantity": 3}}, {}, [Change("note", "fragile")]),
+        (LISTED, {"quantity": 3}, {"operations": {"get": {"fields": ["quantity"]}}}, [Change("note", "(hidden)")]),
+        (LISTED, {"quantity": 3}, {"fixed": {"note": "user"}}, []),
+        (LISTED | {"additionalProperties": True}, {"quantity": 3, "note": "fragile"}, {}, [Change("tag", "x")]),
+        ({"type": "object"}, {"quantity": 3, "note": "fragile"}, {}, [Change("cost", 9), Change("tag", "x")]),
+    ],
+)
+async def test_a_put_lists_the_writable_fields_that_it_removes(propose, backend, schema, body, options, removed):
+    backend.answers["GET"] = JSONResponse(ORDER | {"id": "7", "tag": "x"})
+    operation = await propose(call("put", id="7", body=body), described=described(schema), **options)
+    assert list(operation.preview.changes) == [Change("quantity", 2, 3), *removed]
+
+
+FIELDS = {"get": {"fields": ["quantity"]}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "own", "told"),
+    [
+        (ORDER, {}, '{"quantity":2}'),
+        (ORDER, {"preview": "none"}, '{"quantity":2}'),
+        (ORDER, {"fields": ["note"]}, '{"note":"fragile"}'),
+        ({"ok": True, "order": ORDER}, {}, '{"ok":true,"order":{"quantity":2}}'),
+        ({"job_id": "j1", "cost": 9}, {}, '{"job_id":"j1"}'),
+        ({"cost": 9}, {}, '{"status":200}'),
+        ("cost=9", {}, '{"status":200}'),
+    ],
+)
+async def test_a_writes_answer_keeps_to_the_fields_of_its_get(propose, backend, answer, own, told):
+    backend.answers["PATCH"] = JSONResponse(answer)
+    await propose(PATCH, operations=FIELDS | {"patch": own})
+    await propose.approve()
+    assert propose.run.output.endswith(told)
+
+
+async def test_a_receipts_result_keeps_to_the_fields_of_its_get(propose, backend, monkeypatch):
+    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 30)
+    backend.answers["PATCH"] = Response(status_code=502)
+    backend.answers["POST /receipts"] = JSONResponse({"status": "applied", "result": ORDER})
+    await propose(PATCH, receipts="/receipts", operations=FIELDS | {"patch": {"receipt": "endpoint"}})
+    await propose.approve()
+    assert propose.run.output.endswith('{"quantity":2}')
+
+
+@pytest.mark.parametrize("narrowed", ["get", "patch"])
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        ({"error": "conflict", "current": ORDER}, ': {"error":"conflict"}'),
+        ({"detail": [{"msg": "Too many", "input": ORDER}]}, ': {"detail":[{"msg":"Too many"}]}'),
+        ({"errors": {"quantity": ["is odd"], "current": ORDER}}, ': {"errors":{"quantity":["is odd"]}}'),
+        (ORDER, "."),
+    ],
+)
+async def test_with_fields_a_refusal_passes_only_its_error(propose, backend, narrowed, answer, told):
+    backend.answers["PATCH"] = JSONResponse(answer, 409)
+    await propose(PATCH, operations={narrowed: {"fields": ["quantity"]}})
+    assert (await propose.approve()).message == f"The application answered 409{told}"
+    assert "cost" not in propose.run.output
+
+
+PAGE = "<!DOCTYPE html><p>Please sign in"
+
+
+@pytest.mark.parametrize(
+    ("answer", "responses", "outcome"),
+    [
+        (HTMLResponse(PAGE), {}, "unresolved"),
+        (Response(PAGE), {}, "unresolved"),
+        (
+            HTMLResponse("Please <a>sign in</a>"),
+            {"200": json_body({}), "401": json_body({}, "text/html")},
+            "unresolved",
+        ),
+        (HTMLResponse(PAGE * 50_000), {}, "unresolved"),
+        (HTMLResponse(PAGE), {"200": json_body({}, "text/html")}, "succeeded"),
+        *((HTMLResponse(text), {}, "succeeded") for text in ("", "OK", '{"note": "<b>"}')),
+    ],
+)
+async def test_an_undeclared_page_is_no_proof_of_a_write(propose, backend, answer, responses, outcome):
+    backend.answers["PATCH"] = answer
+    await propose(PATCH, described=described({}, **responses))
+    assert ((await propose.approve()).status, len(writes(backend))) == (outcome, 1)
+
+
+@pytest.mark.parametrize("settings", [{}, FIELDS])
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        (JSONResponse({"job": "j1"}, 202), ["only accepted", '{"job":"j1"}']),
+        (Response(status_code=202), ["only accepted"]),
+        (Response(b"%PDF", 202, media_type="application/pdf"), ["only accepted", "left out"]),
+        (JSONResponse([{"quantity": 3, "status": 403}], 207), ["its own status", '"status":403']),
+    ],
+)
+async def test_the_model_is_told_when_a_success_is_not_the_whole_story(propose, backend, answer, told, settings):
+    backend.answers["PATCH"] = answer
+    await propose(PATCH, operations=settings)
+    assert (await propose.approve()).status == "succeeded"
+    assert all(each in propose.run.output for each in told)
+
+
+async def test_a_backends_words_are_logged_only_at_debug(propose, backend, caplog):
+    caplog.set_level("DEBUG", "yada")
+    backend.answers["POST /previews"] = JSONResponse({"effects": "Kim's pay"})
+    assert await propose(REFUND, previews="/previews") is None
+    backend.answers |= {"POST /orders": Response(status_code=409), "POST /receipts": JSONResponse("Kim's pay")}
+    await propose(REFUND, **RECEIPTS)
+    await propose.approve()
+    assert (levels_that_log("s pay", caplog), levels_that_log("is unknown: 200", caplog)) == ({"DEBUG"}, {"INFO"})

@@ -31,8 +31,7 @@ def assemble(
     """`visible` and `authorize` are the toolset's. They hold as well as the operation's own."""
     endpoint, name = operation.endpoint, operation.name
     hook = partial(python_hook, tool=name, parameters=list(endpoint.schema["properties"]))
-    checks = [hook(each, kind="authorize") for each in (authorize, settings.authorize) if each]
-    audience = for_roles(settings.roles, name) if settings.roles else None
+    visible, authorized = _checks(operation, settings, visible, authorize)
     tool = HTTPTool(
         operation=operation,
         name=name,
@@ -43,8 +42,8 @@ def assemble(
         target=f"{endpoint.method} {operation.backend.base_url}{endpoint.path}",
         validate=_validator(operation),
         call=operation.read,
-        visible=all_of(audience, visible, settings.visible) if audience or settings.visible else visible,
-        authorize=all_of(*checks),
+        visible=visible,
+        authorize=authorized,
     )
     if not tool.writes:
         return tool
@@ -74,11 +73,30 @@ def assemble(
     )
 
 
-async def may_call(tool: Tool, ctx: Context, arguments: Arguments) -> bool:
-    try:
-        return await allows(tool.visible, ctx.identity) and await allows(tool.authorize, ctx, arguments)
-    except Refused:
-        return False
+def permission(
+    operation: HTTPOperation, settings: Settings, visible: Visible | None, authorize: Function | None
+) -> Hook[bool]:
+    """Whether a user could call the operation, were it a tool."""
+    visible, authorized = _checks(operation, settings, visible, authorize)
+
+    async def may_call(ctx: Context, arguments: Arguments) -> bool:
+        try:
+            return await allows(visible, ctx.identity) and await allows(authorized, ctx, arguments)
+        except Refused:
+            return False
+
+    return may_call
+
+
+def _checks(
+    operation: HTTPOperation, settings: Settings, visible: Visible | None, authorize: Function | None
+) -> tuple[Visible | None, Hook[bool] | None]:
+    name, parameters = operation.name, list(operation.endpoint.schema["properties"])
+    audience = for_roles(settings.roles, name) if settings.roles else None
+    return (
+        all_of(audience, visible, settings.visible) if audience or settings.visible else visible,
+        all_of(*(python_hook(each, name, parameters, "authorize") for each in (authorize, settings.authorize) if each)),
+    )
 
 
 def is_write(method: str, settings: Settings) -> bool:

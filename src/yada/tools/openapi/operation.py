@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote
 
@@ -15,6 +15,8 @@ from yada.tools.base import Arguments, Hook, InvalidArguments
 from yada.tools.external import AMBIGUOUS_REFUSALS, preview_from, receipt_from
 from yada.tools.openapi import cards
 from yada.tools.openapi.endpoints import Endpoint
+from yada.tools.openapi.marks import Marks
+from yada.tools.openapi.narrowing import narrowed, narrowed_if_record
 from yada.tools.openapi.requests import FixedValues, Request, Routes, build_request, with_fixed_fields
 from yada.tools.openapi.settings import fixed_value
 from yada.tools.openapi.transport import BackendError, Response, Transport
@@ -23,6 +25,10 @@ log = logging.getLogger("yada.tools")
 
 CONTENT_VERSION = "content:"
 ABSENT = "content:none"
+_QUALIFIED = {
+    202: "The application has only accepted this (202). It is not done yet and may still fail. Tell the user so.",
+    207: "Each item has its own status (207), and any of them may have failed. Report only what each status says.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +49,17 @@ class HTTPOperation:
     sources: Mapping[str, Any]
     """Where fixed values come from."""
     fields: list[str] | None
+    record_fields: list[str] | None = None
+    """On a write: the `fields` of its path's GET, since it may answer with that record."""
+    answers_with_page: bool = False
     reader: "HTTPOperation | None" = None
     """The GET that previews this write."""
     may_read: Hook[bool] | None = None
     """On a reader: whether this user may see its answer."""
+    marks: Marks = field(default_factory=Marks)
 
     async def read(self, ctx: Context, arguments: Arguments) -> Any:
-        response = _checked(await self._send(ctx, self._request(ctx, arguments)))
-        return self._result(response)
+        return self._result(self._checked(await self._send(ctx, self._request(ctx, arguments))))
 
     async def write(self, ctx: Context, arguments: Arguments, receipt: Hook[Receipt] | None) -> Any:
         response = await self.send_write(ctx, arguments)
@@ -64,9 +73,16 @@ class HTTPOperation:
                 return answer.result
             if not isinstance(answer, NotApplied):
                 raise BackendError(f"{self.name} answered {response.status}, and no receipt confirms it")
+        if response.succeeded and response.is_page and not self.answers_with_page:
+            raise BackendError(
+                f"{self.name} answered {response.status} with an HTML page, which may be a sign-in page. "
+                "Check base_url and the credentials, or declare text/html among its responses"
+            )
+        note = _QUALIFIED.get(response.status)
         if response.succeeded and response.shortfall:
-            return f"Done. The application's answer is left out: {response.shortfall}."
-        return self._result(_checked(response))
+            return f"{note or 'Done.'} The application's answer is left out: {response.shortfall}."
+        result = self._result(self._checked(response))
+        return f"{note}\n{result if isinstance(result, str) else to_json(result)}" if note else result
 
     async def send_write(self, ctx: Context, arguments: Arguments) -> Response:
         request = self._request(ctx, arguments)
@@ -91,15 +107,18 @@ class HTTPOperation:
         response = await self._send(ctx, self.reader._request(ctx, shared))
         method, fields = self.endpoint.method, self.reader.fields
         if response.status == 404 and method == "PUT":
-            return Preview(self.title, ABSENT, cards.changes(method, None, arguments))
-        record = _checked(response).value()
-        changes = cards.changes(method, cards.narrowed(record, fields, mask=method != "DELETE"), arguments)
-        # `fields` must not blind the check to what this write would overwrite.
-        overwritten = [] if method == "DELETE" else cards.changes(method, record, arguments)
+            return Preview(self.title, ABSENT, cards.changes(self.endpoint, self.marks, None, arguments))
+        record = self.reader._checked(response).value()
+        changes = cards.changes(self.endpoint, self.marks, narrowed(record, fields, mask=method != "DELETE"), arguments)
+        # What the card hides must not blind the check to what this write would overwrite.
+        unmasked = replace(self.marks, secret=frozenset())
+        overwritten = [] if method == "DELETE" else cards.changes(self.endpoint, unmasked, record, arguments)
+        # The GET's own check may ask about a parameter that only this write fixes.
+        fixed = {name: value for (_, name), value in self.reader.fixed_values(ctx.identity).items()}
         return Preview(
             self.title,
-            version=response.etag or CONTENT_VERSION + digest(cards.narrowed(record, fields), overwritten),
-            changes=changes if not self.reader.may_read or await self.reader.may_read(ctx, shared) else [],
+            version=response.etag or CONTENT_VERSION + digest(narrowed(record, fields), overwritten),
+            changes=changes if not self.reader.may_read or await self.reader.may_read(ctx, fixed | shared) else [],
             effects=["Replaces the whole record"] if method == "PUT" else [],
         )
 
@@ -109,15 +128,16 @@ class HTTPOperation:
         if fields := {name: value for (location, name), value in fixed.items() if location == "body"}:
             complete["body"] = with_fixed_fields(arguments.get("body", {}), fields)
         response = await self._post(ctx, self.backend.previews_url, self.name, complete)
-        return preview_from(_checked(response).value())
+        return preview_from(self._checked(response).value())
 
     async def receipt(self, ctx: Context, arguments: Arguments) -> Receipt:
         about = {"tool": self.name, "tenant": ctx.identity.tenant, "user": ctx.identity.user}
         response = await self._post(ctx, self.backend.receipts_url, ctx.operation_id or "", about)
         answer = receipt_from(response.value()) if response.succeeded else Unknown()
         if isinstance(answer, Unknown):  # its words may say what the backend lacks
-            log.info("The receipt of %s is unknown: %s %.300r", ctx.operation_id, response.status, response.text)
-        return Applied(cards.narrowed(answer.result, self.fields)) if isinstance(answer, Applied) else answer
+            log.info("The receipt of %s is unknown: %s. DEBUG logs the answer.", ctx.operation_id, response.status)
+            log.debug("The receipt of %s: %.300r", ctx.operation_id, response.text)
+        return Applied(self._narrowed(answer.result)) if isinstance(answer, Applied) else answer
 
     def fixed_values(self, identity: Identity) -> FixedValues:
         values = {place: fixed_value(self.sources[key], identity) for place, key in self.endpoint.fixed.items()}
@@ -144,17 +164,22 @@ class HTTPOperation:
         return await self.backend.transport.send(ctx, url or "", replace(request, content=to_json(body).encode()))
 
     def _result(self, response: Response) -> Any:
-        if not response.text:
-            return {"status": response.status}
-        return response.text if self.fields is None else cards.narrowed(response.value(), self.fields)
+        if response.text and not (self.fields or self.record_fields):
+            return response.text
+        result = self._narrowed(response.value(), has_statuses=response.status == 207) if response.text else None
+        return {"status": response.status} if result is None else result
 
+    def _narrowed(self, value: Any, *, has_statuses: bool = False) -> Any:
+        if self.fields or not self.record_fields:
+            return narrowed(value, self.fields)
+        return narrowed_if_record(value, [*self.record_fields, *(["status"] if has_statuses else [])]) or None
 
-def _checked(response: Response) -> Response:
-    if response.refused:
-        raise response.refusal()
-    if not response.succeeded:
-        hint = "; redirects are not followed, so check base_url and the path" if response.status < 400 else ""
-        raise BackendError(f"the backend answered {response.status}{hint}")
-    if response.shortfall:
-        raise Refused(f"The application's answer cannot be used: {response.shortfall}. Try asking for less.")
-    return response
+    def _checked(self, response: Response) -> Response:
+        if response.refused:
+            raise response.refusal(error_only=bool(self.fields or self.record_fields))
+        if not response.succeeded:
+            hint = "; redirects are not followed, so check base_url and the path" if response.status < 400 else ""
+            raise BackendError(f"the backend answered {response.status}{hint}")
+        if response.shortfall:
+            raise Refused(f"The application's answer cannot be used: {response.shortfall}. Try asking for less.")
+        return response

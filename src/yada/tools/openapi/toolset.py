@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any
 
 import httpx2
@@ -19,9 +18,10 @@ from yada.tools.base import Tool, Toolset, Visible, title_of
 from yada.tools.credentials import Credentials, check_credentials
 from yada.tools.external import portable_name
 from yada.tools.mistakes import describe, suggestion
-from yada.tools.openapi.assembly import HTTPTool, assemble, check_read_settings, is_write, may_call
+from yada.tools.openapi.assembly import HTTPTool, assemble, check_read_settings, is_write, permission
 from yada.tools.openapi.document import Document, Inexpressible, Listed, Source, is_url
 from yada.tools.openapi.endpoints import endpoint_of
+from yada.tools.openapi.marks import declares_page, marks_of
 from yada.tools.openapi.operation import Backend, HTTPOperation
 from yada.tools.openapi.requests import Routes
 from yada.tools.openapi.settings import Declared, Function, Options, Settings
@@ -141,12 +141,11 @@ class OpenAPI(Toolset):
         readers = {each.path: each for each in known if each.method == "GET"}
         counts = Counter(each.name for each in chosen + declared)
         built: dict[str, HTTPTool] = {}
-        # GETs first, since the previews of writes keep to their checks.
-        for listed in sorted(chosen + declared, key=lambda each: each.method != "GET"):
+        for listed in chosen + declared:
             try:
                 if counts[listed.name] > 1:
                     raise Inexpressible("two operations have this name")
-                built[listed.name] = self._tool(document, listed, readers.get(listed.path), built)
+                built[listed.name] = self._tool(document, listed, readers.get(listed.path))
             except Inexpressible as reason:
                 self.skipped[listed.name] = str(reason)
         for name, why in self.skipped.items():
@@ -155,23 +154,13 @@ class OpenAPI(Toolset):
             self._require_fixed(tools, chosen + declared)
         return tools
 
-    def _tool(self, document: Document, listed: Listed, get: Listed | None, built: Mapping[str, Tool]) -> HTTPTool:
+    def _tool(self, document: Document, listed: Listed, get: Listed | None) -> HTTPTool:
         settings = self._settings(listed)
         operation = self._operation(document, listed, settings)
-        if not is_write(listed.method, settings):
+        if is_write(listed.method, settings):
+            operation = self._write(document, listed, get, settings, operation)
+        else:
             check_read_settings(listed.name, self._options.operations.get(listed.name, Settings()))
-        elif settings.preview == "get":
-            get = get or replace(listed, name=f"GET {listed.path}", method="GET")
-            operation = replace(operation, reader=self._reader(document, get, operation, built.get(get.name)))
-            if not operation.reader:
-                raise ConfigError(
-                    f'operations.{listed.name}.preview is "get", but {get.name} is a write, or needs parameters that '
-                    "this write lacks or fixes differently. Give them under fixed, or choose another preview."
-                )
-        elif (
-            get and listed.method in ("PUT", "PATCH", "DELETE") and not (settings.preview or self._backend.previews_url)
-        ):
-            operation = replace(operation, reader=self._reader(document, get, operation, built.get(get.name)))
         parts = (str(listed.definition.get(key) or "").strip() for key in ("summary", "description"))
         description = clean("\n".join(dict.fromkeys(filter(None, parts)))[:MAX_DESCRIPTION_CHARACTERS])
         return assemble(operation, settings, description or operation.title, self._visible, self._authorize)
@@ -188,16 +177,32 @@ class OpenAPI(Toolset):
             fields=settings.fields,
         )
 
-    def _reader(
-        self, document: Document, get: Listed, write: HTTPOperation, as_tool: Tool | None
-    ) -> HTTPOperation | None:
+    def _write(
+        self, document: Document, listed: Listed, get: Listed | None, settings: Settings, write: HTTPOperation
+    ) -> HTTPOperation:
+        record_fields = self._settings(get).fields if get else None
+        write = replace(write, record_fields=record_fields, answers_with_page=declares_page(document, listed))
+        is_automatic = listed.method in ("PUT", "PATCH", "DELETE") and not self._backend.previews_url
+        if not (settings.preview == "get" or (get and is_automatic and not settings.preview)):
+            return write
+        get = get or replace(listed, name=f"GET {listed.path}", method="GET")
+        if reader := self._reader(document, get, write):
+            return replace(write, reader=reader, marks=marks_of(document, get, listed))
+        if settings.preview == "get":
+            raise ConfigError(
+                f'operations.{listed.name}.preview is "get", but {get.name} is a write, or needs parameters that '
+                "this write lacks or fixes differently. Give them under fixed, or choose another preview."
+            )
+        return write
+
+    def _reader(self, document: Document, get: Listed, write: HTTPOperation) -> HTTPOperation | None:
         """The GET of the same path, if it changes nothing and the write's arguments lead it to the same record."""
         own = self._settings(get)
         if own.writes:
             return None
         settings = Settings(fixed=own.fixed | dict(write.sources), fields=own.fields or write.fields)
         try:
-            reader = self._operation(document, get, settings)
+            reader, as_declared = (self._operation(document, get, each) for each in (settings, own))
         except Inexpressible:
             return None
         given = {(each.location, each.name) for each in write.endpoint.parameters}
@@ -205,7 +210,10 @@ class OpenAPI(Toolset):
         only_its_own = reader.endpoint.fixed.keys() - write.endpoint.fixed.keys()
         if not needed <= given or only_its_own & given:
             return None
-        return replace(reader, may_read=partial(may_call, as_tool) if as_tool else None)
+        try:
+            return replace(reader, may_read=permission(as_declared, own, self._visible, self._authorize))
+        except ConfigError as error:
+            raise ConfigError(f"{error} It is asked because this GET previews {write.name}.") from None
 
     def _settings(self, listed: Listed) -> Settings:
         """Globs apply in order, and then the exact name. Their fixed values add up."""

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
@@ -13,13 +12,16 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from yada.core.context import Context
 from yada.core.errors import Refused
-from yada.tools.credentials import CredentialError, Credentials, ReadyMade, headers_for
+from yada.core.text import to_json
+from yada.tools.credentials import CredentialError, Credentials, headers_for
+from yada.tools.openapi.narrowing import error_in
 from yada.tools.openapi.requests import Request
+from yada.tools.redaction import Redactor
 
 log = logging.getLogger("yada.tools")
 
-_SECRET_HEADER = re.compile(r"auth|cookie|key|token|secret|assertion|password|session|signature|jwt")
-MIN_SECRET_CHARACTERS = 8
+_PAGE_START = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
+_TAG = re.compile(r"<[!/A-Za-z]")
 _BINARY = re.compile(r"(image|audio|video|font)/|application/(pdf|zip|gzip|octet-stream|vnd\.(ms-|openxml))")
 
 
@@ -27,6 +29,7 @@ _BINARY = re.compile(r"(image|audio|video|font)/|application/(pdf|zip|gzip|octet
 class Response:
     status: int
     etag: str | None
+    media_type: str
     text: str
     shortfall: str | None = None
     """Why `text` is not the whole body, if it is not."""
@@ -39,6 +42,13 @@ class Response:
     def refused(self) -> bool:
         return 400 <= self.status < 500
 
+    @property
+    def is_page(self) -> bool:
+        """Many frameworks label everything as HTML, even JSON, "OK" or nothing."""
+        if "html" not in self.media_type:
+            return bool(_PAGE_START.match(self.text))
+        return bool(self.shortfall or (_TAG.search(self.text) and self.value() == self.text))
+
     def value(self) -> Any:
         """The body as JSON, or else as text."""
         try:
@@ -46,9 +56,11 @@ class Response:
         except (ValueError, RecursionError):
             return self.text
 
-    def refusal(self) -> Refused:
-        is_page = self.text.lstrip().startswith("<")  # a framework's error page is noise, or a stack trace
-        detail = "" if is_page else self.text.strip()
+    def refusal(self, *, error_only: bool = False) -> Refused:
+        is_markup = self.text.lstrip().startswith("<")  # a framework's error page is noise, or a stack trace
+        detail = "" if is_markup else self.text.strip()
+        if error_only and isinstance(value := self.value(), dict | list):
+            detail = to_json(error) if (error := error_in(value)) else ""
         return Refused(f"The application answered {self.status}" + (f": {detail}" if detail else "."))
 
 
@@ -94,12 +106,14 @@ class Transport:
             raise Refused("The application could not be reached, so nothing was sent.") from error
         if response.status_code == 401:  # otherwise only the model would hear of it
             log.warning("Run %s: %s answered 401. Check the toolset's credentials.", ctx.run_id, base_url)
+        kind = response.headers.get("content-type", "").partition(";")[0].lower()
         try:
-            content, shortfall = await self._read(response)
+            content, shortfall = await self._read(response, kind)
         finally:
             await response.aclose()
         text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-        return Response(response.status_code, response.headers.get("etag"), self._redacted(text, proof), shortfall)
+        redact = Redactor(self._credentials, proof)
+        return Response(response.status_code, response.headers.get("etag"), kind, redact(text), shortfall)
 
     async def _proof(self, ctx: Context) -> dict[str, str]:
         try:
@@ -108,9 +122,9 @@ class Transport:
             log.error("Run %s: no credential: %s", ctx.run_id, error)
             raise Refused("The assistant could not sign in to the application, so nothing was sent.") from None
 
-    async def _read(self, response: httpx2.Response) -> tuple[bytearray, str | None]:
+    async def _read(self, response: httpx2.Response, kind: str) -> tuple[bytearray, str | None]:
         """The status has already said what happened, so a broken body is not an error here."""
-        content, kind = bytearray(), response.headers.get("content-type", "").partition(";")[0]
+        content = bytearray()
         if _BINARY.match(kind):
             return content, f"it is {kind:.60}, not text"
         try:
@@ -121,13 +135,3 @@ class Transport:
         except httpx2.RequestError:
             return bytearray(), "it broke off"
         return content, None
-
-    def _redacted(self, text: str, proof: Mapping[str, str]) -> str:
-        """Some backends quote the request in their answers. A function may also set plain headers, such as a tenant."""
-        for name, value in proof.items():
-            if isinstance(self._credentials, ReadyMade) or _SECRET_HEADER.search(name):
-                for part in re.split(r"[\s;]+", value):
-                    secret = part.partition("=")[2] if name == "cookie" else part
-                    if len(secret) >= MIN_SECRET_CHARACTERS:
-                        text = text.replace(secret, "[credential]").replace(secret.replace("/", r"\/"), "[credential]")
-        return text
