@@ -8,10 +8,11 @@ import pytest
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context as ServerContext
 from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_PARAMS
+from mcp_types import INVALID_PARAMS, CallToolResult, TextContent
 from pydantic import BaseModel
 
 from tests.support import eventually, serving
+from tests.support.toolsets import ANN, levels_that_log
 from yada import Identity, Preview
 from yada.tools import MCP
 
@@ -35,7 +36,18 @@ class Bank:
         @server.tool()
         async def whoami(ctx: ServerContext) -> str:
             await self.together.wait()
-            return ctx.request_context.request.headers["authorization"]
+            return ctx.request_context.request.headers["authorization"].swapcase()  # as it is, it would be redacted
+
+        @server.tool()
+        async def quote(how: str, ctx: ServerContext) -> Any:
+            said = f"Got {ctx.request_context.request.headers['authorization']}"
+            await ctx.report_progress(1, message=said)
+            if how == "protocol error":
+                raise MCPError(INVALID_PARAMS, said)
+            structured = {"seen": [{said: said}]} if how == "structured" else None
+            return CallToolResult(
+                content=[TextContent(type="text", text=said)], structured_content=structured, is_error=how == "error"
+            )
 
         @server.tool()
         async def pay(amount: int, ctx: ServerContext) -> str:
@@ -76,7 +88,7 @@ class Bank:
 
     def toolset(self, **options):
         helpers = {"previews": {"pay": "preview_pay"}, "receipts": {"pay": "find"}}
-        reads = ["balance", "whoami", "grow"]
+        reads = ["balance", "whoami", "grow", "quote"]
         return MCP(f"{self.url}/mcp", name="bank", reads=reads, connect_seconds=60, **helpers | options)
 
 
@@ -88,7 +100,7 @@ async def bank():
 
 async def test_structured_results_and_resources(bank, drive):
     agent = await drive(bank.toolset())
-    assert set(await agent.offered()) == {"bank__balance", "bank__whoami", "bank__pay", "bank__grow"}
+    assert set(await agent.offered()) == {"bank__balance", "bank__whoami", "bank__pay", "bank__grow", "bank__quote"}
     assert await agent.read("bank__balance") == '{"amount":100}'
     assert bank.seen[-1]["mcp-protocol-version"] == "2026-07-28"
     agent = await drive(bank.toolset(resources=True))
@@ -105,10 +117,27 @@ async def test_twenty_concurrent_users_each_arrive_with_their_own_credential(ban
     bank.is_older = is_older
     agent = await drive(bank.toolset(credentials=credentials))
     answers = await asyncio.gather(*(agent.read("bank__whoami", who) for who in USERS))
-    assert [json.loads(each)["result"] for each in answers] == [f"Bearer {w.tenant}/{w.user}/read" for w in USERS]
+    arrived = [json.loads(each)["result"].swapcase() for each in answers]
+    assert arrived == [f"Bearer {w.tenant}/{w.user}/read" for w in USERS]
     sessions = {(each.get("mcp-session-id"), each["authorization"].rpartition("/")[0]) for each in bank.seen}
     owned = [session for session, _ in sessions if session]
     assert len(owned) == len(set(owned)) == (20 if is_older else 0)
+
+
+@pytest.mark.parametrize("how", ["text", "structured", "error", "protocol error"])
+@pytest.mark.parametrize("reads", [["quote"], []])
+async def test_a_quoted_credential_goes_no_further(bank, drive, caplog, how, reads):
+    caplog.set_level("DEBUG", "yada")
+    toolset = MCP(
+        f"{bank.url}/mcp", name="bank", reads=reads, connect_seconds=60, credentials=lambda ctx: "made-up-token"
+    )
+    agent = await drive(toolset)
+    run, me = await agent.ask("bank__quote", how=how), agent.runtime.for_user(ANN)
+    if not reads:
+        await agent.approve(run)
+    everything = f"{await me.get(run.id)} {[event async for event in me.events(run.id)]} {agent.request.messages}"
+    assert "Got Bearer [credential]" in everything + caplog.text
+    assert "made-up-token" not in everything and not levels_that_log("made-up-token", caplog)
 
 
 async def test_a_credential_that_fails_costs_only_its_user(bank, drive):

@@ -2,20 +2,24 @@
 
 import asyncio
 import json
+import logging
 import os
 import shlex
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
 from tests.support import eventually, free_port, serving
-from tests.support.toolsets import ANN
+from tests.support.toolsets import ANN, levels_that_log
 from tests.tools.mcp.servers import plain
 from yada import Context, Identity, Limits, read
 from yada.core.errors import ConfigError
+from yada.engine import receipts
 from yada.tools import MCP, discovery
+from yada.tools.mcp import seats
 from yada.tools.mcp import server as mcp_server
+from yada.tools.mcp import toolset as mcp_toolset
 
 
 @pytest.fixture
@@ -173,7 +177,7 @@ async def test_a_child_that_hangs_is_replaced(child):
     [[pid, _]] = await eventually(child.calls)
     hanging.cancel()
     await asyncio.wait([hanging])
-    toolset._server._health.wait_seconds = 0.2
+    toolset._server._seats._health.wait_seconds = 0.2
     assert await toolset.tools(ctx)
     await eventually(lambda: not is_running(pid))
     assert await tools["p__echo"].call(ctx, {"text": "back"}) == "back"
@@ -200,7 +204,7 @@ async def test_a_server_that_is_down_costs_only_its_tools_until_it_is_back(drive
 async def test_runs_do_not_wait_for_a_server_known_to_be_stuck(remote):
     remote.is_stuck, toolset = True, MCP(remote.url, connect_seconds=0.1)
     assert await toolset.tools(Context(identity=ANN)) == []
-    toolset._server._health.wait_seconds = 10_000  # waiting for this attempt would outlast the test
+    toolset._server._seats._health.wait_seconds = 10_000  # waiting for this attempt would outlast the test
     assert await toolset.tools(Context(identity=Identity("bo"))) == []
     await toolset.close()
 
@@ -213,13 +217,77 @@ async def test_an_endless_list_is_given_up(remote, drive, caplog, monkeypatch):
 
 
 async def test_idle_sessions_are_closed(remote, monkeypatch):
-    monkeypatch.setattr(mcp_server, "MAX_IDLE_USERS", 2)
+    monkeypatch.setattr(seats, "MAX_IDLE_USERS", 2)
     async with AsyncExitStack() as stack:
         stack.push_async_callback((toolset := MCP(remote.url)).close)
         for user in "abcde":
             assert await toolset.tools(Context(identity=Identity(user)))
         await eventually(lambda: len(remote.sessions) == 2)
     assert not remote.sessions
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_owners_share_a_child_only_by_choice(child, drive, shared):
+    agent = await drive(child.toolset(reads=["grow", "echo"], **{"shared": True} if shared else {}))
+    others = Identity("ann", "globex"), Identity("bo", "acme")
+    await agent.read("p__grow")
+    for who in others:
+        await agent.read("p__echo", who)
+        assert ("p__grown" in await agent.offered(who)) is shared
+    assert len({pid for pid, _ in child.calls()}) == (1 if shared else 3)
+
+
+async def test_a_receipt_is_asked_of_the_child_that_got_the_write(child, drive, monkeypatch):
+    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.5)
+    agent = await drive(child.toolset(receipts={"fail": "echo"}))
+    await agent.write("p__fail")
+    await eventually(lambda: len(child.calls()) > 1)
+    assert len({pid for pid, _ in child.calls()}) == 1
+
+
+async def test_children_are_bounded_and_users_wait_their_turn(child, drive, monkeypatch):
+    running, counts, start = set(), [], mcp_toolset.over_stdio
+
+    @asynccontextmanager
+    async def counted(*arguments):
+        running.add(token := object())
+        counts.append(len(running))
+        async with start(*arguments) as streams:
+            yield streams
+        running.remove(token)
+
+    monkeypatch.setattr(mcp_toolset, "over_stdio", counted)
+    agent, users = await drive(child.toolset(reads=["echo"], max_processes=2)), [Identity(user) for user in "abcde"]
+    assert all([await agent.offered(who) for who in users]) and counts == [1]
+    assert await asyncio.gather(*(agent.read("p__echo", who, text=who.user) for who in users)) == list("abcde")
+    assert (max(counts), len({pid for pid, _ in child.calls()})) == (3, 5)
+    monkeypatch.setattr(seats, "IDLE_SECONDS", 0)
+    await eventually(lambda: len(running) == 1)
+
+
+@pytest.mark.parametrize("method", ["initialize", "tools/list", "tools/call"])
+@pytest.mark.parametrize("answer", ["error", "result"])
+async def test_a_protocol_errors_words_are_logged_only_at_debug(remote, drive, caplog, method, answer):
+    caplog.set_level(logging.DEBUG, "yada")
+    usual, words = remote.answer, "Kim's pay"
+    bad = {"error": {"code": -32603, "message": words}, "result": {"content": words, "tools": words}}[answer]
+    remote.answer = lambda m: {"jsonrpc": "2.0", "id": m["id"], answer: bad} if m["method"] == method else usual(m)
+    agent = await drive(MCP(remote.url, name="p"))
+    if await agent.offered():
+        assert (await agent.write("p__pay")).status == "unresolved"
+    assert levels_that_log(words, caplog) == {"DEBUG"}
+
+
+async def test_a_tools_error_is_logged_only_at_debug(remote, drive, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "yada")
+    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 1)
+    usual, failure = remote.answer, {"result": {"content": [{"type": "text", "text": "Kim's pay"}], "isError": True}}
+    remote.answer = lambda message: usual(message) | (failure if message["method"] == "tools/call" else {})
+    agent = await drive(MCP(remote.url, name="p", receipts={"pay": "echo"}))
+    assert (await agent.write("p__pay")).status == "unresolved"
+    await eventually(lambda: "echo gave no receipt" in caplog.text)
+    assert levels_that_log("Kim's pay", caplog) == {"DEBUG"}
+    assert "ERROR" in levels_that_log("pay reported an error", caplog)
 
 
 async def test_a_child_gets_only_its_environment_and_announces_changes(child, drive, monkeypatch):
@@ -239,6 +307,9 @@ async def test_a_child_gets_only_its_environment_and_announces_changes(child, dr
         ({"url": None, "command": "npx 'server"}, "unclosed quote"),
         ({"url": None, "command": ["no-such-program"]}, "was not found"),
         ({"url": None, "command": [sys.executable], "credentials": print}, "either url"),
+        ({"shared": True}, "either url"),
+        ({"shared": "false"}, "true or false"),
+        ({"max_processes": 0}, "whole number"),
         ({"reads": "get_*"}, "must be a list"),
         ({"trust_hints": "false"}, "true or false"),
         ({"name": "a__b"}, "name must be"),

@@ -11,23 +11,19 @@ from yada.core.previews import Preview, Receipt
 from yada.core.text import cut, digest, to_json
 from yada.tools.base import Arguments
 from yada.tools.external import preview_from, receipt_from
+from yada.tools.mcp.failures import kind_of, withheld
 from yada.tools.mcp.results import data_of, text_of, value_of
-from yada.tools.mcp.server import Server
-from yada.tools.mcp.sessions import Request
+from yada.tools.mcp.server import Call, Server
 
 T = TypeVar("T")
 
 MAX_CARD_BYTES = 20_000
 
 
-class WriteFailed(Exception):
-    """A tool reports any exception in this way, even one raised after its change was saved."""
-
-
-async def ask(server: Server, ctx: Context, request: Request[T]) -> T:
+async def ask(server: Server, ctx: Context, call: Call[T]) -> T:
     """A request that changes nothing, so that any failure is a plain refusal."""
     try:
-        return await server.read(ctx, request)
+        return await server.read(ctx, call)
     except ConnectionClosedError as error:
         raise Refused("The connection to the server was lost.") from error
     except MCPError as error:
@@ -39,10 +35,13 @@ async def read(server: Server, tool: str, ctx: Context, arguments: Arguments) ->
 
 
 async def write(server: Server, tool: str, is_atomic: bool, ctx: Context, arguments: Arguments) -> Any:
-    # Through the session, because `Client.call_tool` sends again after some answers.
-    result = await server.write(ctx, lambda client: client.session.call_tool(tool, arguments, **_options(ctx)))
-    if result.is_error:
-        raise Refused(text_of(result)) if is_atomic else WriteFailed(cut(text_of(result), 2_000))
+    try:
+        # Through the session, because `Client.call_tool` sends again after some answers.
+        result = await server.write(ctx, lambda client, ctx: client.session.call_tool(tool, arguments, **_options(ctx)))
+    except MCPError as error:
+        raise withheld(ctx, f"{tool} ended with {kind_of(error)}", error.message) from None
+    if result.is_error:  # a tool reports any exception in this way, even one raised after its change was saved
+        raise Refused(text_of(result)) if is_atomic else withheld(ctx, f"{tool} reported an error", text_of(result))
     return value_of(result)
 
 
@@ -58,11 +57,14 @@ async def preview(title: str, server: Server, tool: types.Tool, ctx: Context, ar
 
 
 async def receipt(server: Server, tool: types.Tool, ctx: Context, arguments: Arguments) -> Receipt:
-    return receipt_from(data_of(await _look(server, tool.name, ctx, {"operation_id": ctx.operation_id})))
+    try:
+        return receipt_from(data_of(await _look(server, tool.name, ctx, {"operation_id": ctx.operation_id})))
+    except Refused as refusal:  # here it is logged, not shown
+        raise withheld(ctx, f"{tool.name} gave no receipt", str(refusal)) from None
 
 
 async def _look(server: Server, tool: str, ctx: Context, arguments: Arguments) -> types.CallToolResult:
-    result = await ask(server, ctx, lambda client: client.call_tool(tool, arguments, **_options(ctx)))
+    result = await ask(server, ctx, lambda client, ctx: client.call_tool(tool, arguments, **_options(ctx)))
     if result.is_error:
         raise Refused(text_of(result))
     return result

@@ -125,7 +125,7 @@ class Catalog:
 
     def _resource_tools(self) -> list[Tool]:
         async def call(request: Callable[..., Any], ctx: Context, arguments: Arguments) -> Any:
-            return await calls.ask(self._server, ctx, partial(request, arguments=arguments))
+            return await calls.ask(self._server, ctx, lambda client, _: request(client, arguments))
 
         # With a single _, these names cannot be those of the server's tools.
         return [

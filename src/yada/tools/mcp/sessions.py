@@ -13,6 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from yada.core.errors import Refused
+from yada.tools.mcp.failures import kind_of
 from yada.tools.mcp.transports import NO_CONNECTION, Exchange, current_exchange
 
 T = TypeVar("T")
@@ -96,7 +97,7 @@ class Session:
 
 
 class Link:
-    """One user's way to an HTTP server, or everyone's to a child process."""
+    """One seat's way to an HTTP server or to its child process."""
 
     def __init__(self, connect: Connect, connect_seconds: float, on_change: Callable[[], None]) -> None:
         self.connect, self.connect_seconds, self.on_change = connect, connect_seconds, on_change
@@ -142,7 +143,7 @@ class Link:
             await session.settled.wait()
             if session.client is None:
                 _explain(session.last_upkeep.status, session.failure)
-                raise Unreachable(f"the handshake failed ({session.failure!r:.200})") from session.failure
+                raise Unreachable(f"the handshake failed ({kind_of(session.failure)})") from session.failure
             return await request(session.client)
         except MCPError as error:
             if isinstance(error, ConnectionClosedError) and not exchange.is_sent:  # the child process has gone

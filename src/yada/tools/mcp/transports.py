@@ -79,7 +79,7 @@ class _Transport(httpx2.AsyncHTTPTransport):
             raise
         if is_first and response.is_redirect:  # the SDK follows one within the origin, such as /mcp to /mcp/
             exchange.is_sent = False
-        elif is_first:
+        elif is_first and (request.method, response.status_code) != ("DELETE", 405):  # ending a session is optional
             exchange.status = response.status_code
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Bounded(response.stream)
