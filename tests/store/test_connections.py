@@ -81,17 +81,17 @@ async def test_connections_that_were_cut_are_replaced(relay, open_store):
     assert [run.output for run in ended.changed_runs.values()] == ["Shown"]
 
 
-@only(*SERVERS)
-@pytest.mark.parametrize("held_back", [0, 5])
-async def test_a_node_frozen_in_a_transaction_loses_its_locks(relay, open_store, held_back):
+@only(*SERVERS, "pgbouncer")
+@pytest.mark.parametrize("half_way", [False, True])
+async def test_a_node_frozen_in_a_transaction_loses_its_locks(relay, open_store, half_way):
     """It freezes once it has asked for its locks, or half way through sending its changes."""
-    frozen, other = await open_store(relay.url, lease_seconds=1), await open_store()
+    frozen, other = await open_store(relay.url, lease_seconds=1), await open_store(lease_seconds=1)
     ids = [(await submit(other)).head.id for _ in range(2)]
-    word = b"thawed" if held_back else ids[0].encode()
+    word = b"thawed" if half_way else ids[0].encode()
 
     def freeze(link, data):
         link.is_silent = word in data
-        return data[: len(data) - held_back] if link.is_silent else data
+        return data[: data.rindex(word)] if link.is_silent and half_way else data
 
     relay.on_request = freeze
     stuck = asyncio.gather(*(frozen.commit(id, say("thawed")) for id in ids))
@@ -101,6 +101,23 @@ async def test_a_node_frozen_in_a_transaction_loses_its_locks(relay, open_store,
     relay.cut()
     await stuck
     assert await texts(other, ids[0]) == ["Hello", "meanwhile", "thawed"]
+
+
+@only("postgresql", "pgbouncer")
+@pytest.mark.parametrize("together", [1, 2])
+async def test_no_statement_that_the_server_might_log_holds_content(open_store, store, together):
+    node = await open_store()
+    sql(
+        store,
+        "CREATE TABLE seen (statement text);"
+        "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO seen"
+        " VALUES (current_query()); RETURN NULL; END $$;"
+        "CREATE TRIGGER see AFTER INSERT ON yada_journal EXECUTE FUNCTION see()",
+    )
+    for _ in range(3):
+        started = await asyncio.gather(*(submit(node, text="private") for _ in range(together)))
+        await asyncio.gather(*(node.commit(each.head.id, say("private")) for each in started))
+    assert sql(store, "SELECT count(*), count(*) FILTER (WHERE statement LIKE '%%private%%') FROM seen") == [(6, 0)]
 
 
 @only("mysql", "mariadb")

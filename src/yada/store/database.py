@@ -69,8 +69,9 @@ class Lane:
                     with self._dialect.begin(connection):
                         result = change(connection, *args, **kwargs)
                     connection.commit()
-                except BaseException:
+                except BaseException as error:
                     _roll_back(connection)
+                    self._dialect.clear_the_way(connection, error)
                     raise
                 return result
 

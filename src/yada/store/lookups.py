@@ -10,7 +10,6 @@ from yada.core.switches import Switch
 from yada.core.transaction import Head
 from yada.store import controls, rows
 from yada.store.dialects import Dialect
-from yada.store.schema import deltas
 
 
 class Lookups:
@@ -40,8 +39,7 @@ class Lookups:
         return fingerprint in self._in_doubt
 
     def draft(self, head: Head) -> str:
-        assert head.run
-        saved = sa.select(deltas.c.seq, deltas.c.run_id, deltas.c.at, deltas.c.body).order_by(deltas.c.seq)
-        saved = saved.where(deltas.c.conversation_id == head.id, deltas.c.seq >= head.run.first_seq)
-        entries = (each.entry for each in rows.load_steps(self._connection.execute(saved)) + self.unsaved)
+        sql = "SELECT seq, run_id, at, body FROM yada_deltas WHERE conversation_id {} ORDER BY seq"
+        saved = rows.load_steps(self._dialect.select(self._connection, sql, [head.id]))
+        entries = (each.entry for each in saved + self.unsaved)
         return "".join(each.text for each in entries if isinstance(each, Streamed) and each.message_id == head.draft_id)

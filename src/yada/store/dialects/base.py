@@ -109,11 +109,14 @@ class Dialect:
         """The clock, then a StoredHead's fields, for each conversation. One order keeps deadlocks away."""
         clock = CLOCKS[connection.dialect.name]
         sql = f"SELECT {clock}, id, format, due_at, body FROM yada_conversations WHERE id {{}} ORDER BY id"
-        return self.select(connection, sql if self.single_writer else f"{sql} FOR UPDATE", ids)
+        return self.select(connection, sql, ids) if self.single_writer else self._select_locked(connection, sql, ids)
 
     def select(self, connection: sa.Connection, sql: str, keys: Collection[str] = ()) -> Sequence[Any]:
         """In the query, `{}` stands for "is one of these keys"."""
         return self._run(connection, sql.format(f"IN ({','.join([self.marker] * len(keys))})"), [tuple(keys)])
+
+    def _select_locked(self, connection: sa.Connection, sql: str, keys: Collection[str]) -> Sequence[Any]:
+        return self.select(connection, f"{sql} FOR UPDATE", keys)
 
     def finish(self, connection: sa.Connection, changes: Sequence[Rows]) -> None:
         """Save a transaction's last changes. This may commit it too."""
@@ -132,6 +135,9 @@ class Dialect:
     def _run(self, connection: sa.Connection, sql: str, parameters: list[tuple[Any, ...]]) -> Sequence[Any]:
         result = connection.exec_driver_sql(sql, parameters)
         return result.all() if result.returns_rows else []
+
+    def clear_the_way(self, connection: sa.Connection, error: BaseException) -> None:
+        """After a transaction has failed and been rolled back, remove what would make it fail again."""
 
     def purge(self, connection: sa.Connection) -> None:
         """Outside a transaction, remove the database's own copies of deleted rows, where a client can."""

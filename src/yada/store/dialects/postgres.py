@@ -1,7 +1,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event
 from typing import Any
 
@@ -19,8 +19,8 @@ from yada.store.dialects.base import (
     Rows,
     StoredHead,
 )
-from yada.store.dialects.postgres_driver import Connection, Cursor
-from yada.store.dialects.postgres_statements import array, saving, swapping
+from yada.store.dialects.postgres_driver import Connection, Cursor, Statement
+from yada.store.dialects.postgres_statements import saving, selecting, swapping
 
 _DEFAULTS = {
     "application_name": "yada",
@@ -36,6 +36,15 @@ _REFUSAL = re.compile(
     r"authentication failed|no password supplied|does not exist|no such (database|user)|pg_hba\.conf"
     r"|permission denied|not permitted to log in|SSL was required|certificate|invalid \S+ value|unsupported startup"
 )
+_BEGIN: Statement = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
+_COMMIT: Statement = "COMMIT", ()
+# The server's idle timeout does not run in the middle of a request, so a process that froze there keeps its locks.
+_END_FROZEN = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE datname = current_database() AND usename = session_user AND state = 'active' AND wait_event_type = 'Client'
+AND query_start < clock_timestamp() - make_interval(secs => {})
+AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass('yada_conversations') AND mode <> 'AccessShareLock')
+"""
 
 
 class PostgreSQL(Dialect):
@@ -47,12 +56,12 @@ class PostgreSQL(Dialect):
         self._options = _DEFAULTS | driver_options(self.url, "The store's URL")
         self.url = self.url.set(query={})
         # Set per transaction, since a pooler may give each one a different session.
-        self._settings = (
-            f"SELECT set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', true),"
+        settings = (
+            f"SELECT set_config('lock_timeout', '{_milliseconds(min(LOCK_WAIT_SECONDS, self.idle_seconds))}', true),"
             f" set_config('idle_in_transaction_session_timeout', '{_milliseconds(self.idle_seconds)}', true),"
             " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
         )
-        self.begin_sql = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._settings}"
+        self._settings: Statement = settings, ()
 
     def connect(self, answer_seconds: float | None) -> Any:
         address = self.url.translate_connect_args(username="user", database="dbname")
@@ -64,38 +73,45 @@ class PostgreSQL(Dialect):
         )
         connection.answer_seconds = answer_seconds
         # A pooler announces a made-up process id.
-        own_process = [(connection.info.backend_pid,)]
-        connection.is_direct = not self._is_pooled and connection.send("SELECT pg_backend_pid()") == own_process
+        [(process,)] = connection.send(("SELECT pg_backend_pid()", ()))
+        connection.is_direct = not self._is_pooled and process == connection.info.backend_pid
         return connection
 
     @contextmanager
     def begin(self, connection: sa.Connection) -> Iterator[None]:
         driver: Any = connection.connection.driver_connection
-        driver.unsent_begin = self.begin_sql
+        driver.unsent_begin = _BEGIN, self._settings
         try:
             yield
         finally:
-            driver.unsent_begin = None  # or the next read would open a transaction that nobody ends
+            driver.unsent_begin = ()  # or the next read would open a transaction that nobody ends
 
     def select(self, connection: sa.Connection, sql: str, keys: Collection[str] = ()) -> Sequence[Any]:
+        """A mere lookup opens no transaction, which would cost a swap another round trip to end."""
         with self._driver(connection) as driver:
-            statement = driver.statement(sql.format("= ANY({})"), [array(keys)] if keys else [])
-            # A mere lookup opens no transaction, which would cost a swap another round trip to end.
-            return driver.send(*(driver.take_begin() if sql.endswith("FOR UPDATE") else []), statement)
+            return driver.send(selecting(sql, keys))
+
+    def _select_locked(self, connection: sa.Connection, sql: str, keys: Collection[str]) -> Sequence[Any]:
+        with self._driver(connection) as driver:
+            return driver.send(*driver.take_begin(), selecting(f"{sql} FOR UPDATE", keys))
 
     def finish(self, connection: sa.Connection, changes: Sequence[Rows]) -> None:
-        """One message, with the commit in it."""
+        """One round trip, with the commit in it."""
         with self._driver(connection) as driver:
-            statements = [driver.statement(*saving(rows)) for rows in changes]
-            driver.send(*driver.take_begin(), *statements, "COMMIT")
+            driver.send(*driver.take_begin(), *map(saving, changes), _COMMIT)
 
     def swap(
         self, connection: sa.Connection, was: StoredHead | None, now: float, changes: Sequence[Rows]
     ) -> float | None:
-        """One message, which the server runs as one transaction."""
+        """One round trip, which the server runs as one transaction."""
         with self._driver(connection) as driver:
-            saved = driver.send(driver.statement(self._settings), driver.statement(*swapping(was, now, changes)))
+            saved = driver.send(self._settings, swapping(was, now, changes))
         return saved[0][0] if saved else None
+
+    def clear_the_way(self, connection: sa.Connection, error: BaseException) -> None:
+        if isinstance(getattr(error, "orig", None), psycopg.errors.LockNotAvailable):
+            with suppress(sa.exc.DBAPIError), self._driver(connection) as driver:
+                driver.send((_END_FROZEN, [self.idle_seconds]))
 
     @contextmanager
     def _driver(self, connection: sa.Connection) -> Iterator[Connection]:

@@ -1,10 +1,17 @@
-"""psycopg, adjusted so that a request is always one message and never waits for ever."""
+"""psycopg, adjusted so that a request is one round trip and never waits for ever."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import psycopg
-from psycopg.pq import Escaping, TransactionStatus
+from psycopg import generators
+from psycopg.abc import PQGen
+from psycopg.adapt import Transformer
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
+
+Statement = tuple[str, Sequence[str | float | None]]
+"""SQL with a `{}` for each value, and those values."""
 
 # A prepared statement's plan is kept while its table grows, so it must not be one that suits a small table.
 _PLANNER = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
@@ -12,17 +19,16 @@ MAX_PREPARED = 200
 
 
 class Cursor(psycopg.ClientCursor[Any]):
-    """Sends each request as one message.
+    """Sends each of SQLAlchemy's requests as one message, so that the server's idle timeout covers every wait.
 
-    The server's idle timeout does not run between the messages of a pipeline, which is how psycopg would send many
-    rows or a prepared statement. A process that froze there would keep its locks for ever.
+    Values become part of the statement, which the server's log may quote. So content goes through `Connection.send`.
     """
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         connection: Any = self.connection
-        if connection.unsent_begin is None:
+        if not connection.unsent_begin:
             return super().execute(query, params, **options)
-        super().execute("; ".join([*connection.take_begin(), self.mogrify(query, params)]).encode())
+        super().execute("; ".join([*(sql for sql, _ in connection.take_begin()), self.mogrify(query, params)]).encode())
         return self.set_result(-1)
 
     def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
@@ -31,37 +37,59 @@ class Cursor(psycopg.ClientCursor[Any]):
 
 class Connection(psycopg.Connection[Any]):
     answer_seconds: float | None = None
-    unsent_begin: str | None = None
+    unsent_begin: Sequence[Statement] = ()
     """It travels with the transaction's first statement, which saves a round trip."""
     is_direct = False
     """Whether the session is this connection's alone. Behind a pooler nothing may be left on it."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._names: dict[str, str] = {}
-        self._plain = psycopg.Cursor(self)
+        self._names: dict[str, bytes] = {}
+        self._loader = Transformer(self)
 
-    def take_begin(self) -> list[str]:
-        begin, self.unsent_begin = self.unsent_begin, None
-        return [begin] if begin else []
+    def take_begin(self) -> Sequence[Statement]:
+        begin, self.unsent_begin = self.unsent_begin, ()
+        return begin
 
-    def send(self, *statements: str) -> list[Any]:
-        """The rows of the last one."""
-        self._plain.execute("; ".join(statements).encode(), prepare=False).set_result(-1)
-        return self._plain.fetchall() if self._plain.rownumber is not None else []
+    def send(self, *statements: Statement) -> list[Any]:
+        """The rows of the last one. This is libpq's own pipeline, since psycopg's waits after each statement."""
+        pgconn, names = self.pgconn, [self._names.get(sql) or self._prepare(sql) for sql, _ in statements]
+        pgconn.enter_pipeline_mode()
+        try:
+            for name, (sql, values) in zip(names, statements, strict=True):
+                texts = (str(each) if isinstance(each, int | float) else each for each in values)
+                parameters = [None if text is None else text.encode() for text in texts]
+                if name:
+                    pgconn.send_query_prepared(name, parameters)
+                else:
+                    pgconn.send_query_params(_numbered(sql).encode(), parameters)
+            pgconn.pipeline_sync()
+            results = self.wait(self._results())
+        except BaseException:
+            self.close()  # half a request cannot be taken back
+            raise
+        pgconn.exit_pipeline_mode()
+        for result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+        self._loader.set_pgresult(results[-1])
+        return self._loader.load_rows(0, results[-1].ntuples, tuple)
 
-    def statement(self, template: str, values: Sequence[str | float | None] = ()) -> str:
-        """SQL that fills the template's `{}` with these values, and is planned only once where that is possible."""
-        quote = Escaping(self.pgconn).escape_literal
-        texts = (str(each) if isinstance(each, int | float) else each for each in values)
-        literals = ["NULL" if text is None else quote(text.encode()).decode() for text in texts]
-        if template not in self._names:
-            if not self.is_direct or len(self._names) >= MAX_PREPARED:
-                return template.format(*literals)
-            name, markers = f"yada_{len(self._names)}", (f"${n + 1}" for n in range(len(values)))
-            self.send(_PLANNER, f"PREPARE {name} AS {template.format(*markers)}")
-            self._names[template] = name
-        return f"EXECUTE {self._names[template]}" + (f"({', '.join(literals)})" if literals else "")
+    def _results(self) -> PQGen[list[PGresult]]:
+        yield from generators.send(self.pgconn)
+        results: list[PGresult] = []
+        while not (results and results[-1].status == ExecStatus.PIPELINE_SYNC):
+            results += yield from generators.fetch_many(self.pgconn)
+        return results[:-1]
+
+    def _prepare(self, sql: str) -> bytes | None:
+        """Its name, if it can be planned once for the session."""
+        if not self.is_direct or len(self._names) >= MAX_PREPARED or sql.startswith(("BEGIN", "COMMIT")):
+            return None
+        name = f"yada_{len(self._names)}"
+        psycopg.Cursor(self).execute(f"{_PLANNER}; PREPARE {name} AS {_numbered(sql)}".encode(), prepare=False)
+        self._names[sql] = name.encode()
+        return self._names[sql]
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         """Gives up on a server that has gone silent. TCP alone would not notice that behind a proxy."""
@@ -74,3 +102,7 @@ class Connection(psycopg.Connection[Any]):
                 raise
             self.close()
             raise psycopg.OperationalError(f"the server gave no answer in {self.answer_seconds} s") from None
+
+
+def _numbered(sql: str) -> str:
+    return sql.format(*(f"${number + 1}" for number in range(sql.count("{}"))))

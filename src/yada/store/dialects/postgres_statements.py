@@ -1,4 +1,4 @@
-"""The SQL that saves steps on PostgreSQL: templates with a `{}` for each value, and those values."""
+"""The SQL that saves steps on PostgreSQL."""
 
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
@@ -6,20 +6,23 @@ from functools import cache, lru_cache
 from pydantic_core import to_json
 
 from yada.store.dialects.base import CLOCK_LAG_SECONDS, CLOCKS, Rows, Shape, StoredHead
-
-Statement = tuple[str, Sequence[str | float | None]]
+from yada.store.dialects.postgres_driver import Statement
 
 _BODIES = {"__all__": {"body"}}
 
 
-def array(keys: Collection[str]) -> str:
+def _array(keys: Collection[str]) -> str:
     return f"{{{to_json(keys).decode()[1:-1]}}}"
+
+
+def selecting(sql: str, keys: Collection[str]) -> Statement:
+    return sql.format("= ANY({})"), [_array(keys)] if keys else []
 
 
 def saving(rows: Rows) -> Statement:
     """Any number of rows, as JSON. Their bodies go apart, one a line, which saves escaping those twice."""
     columns, bodies = to_json(rows.values, exclude=_BODIES).decode(), "\n".join(row["body"] for row in rows.values)
-    ids = [] if rows.shape.are_new else [array([row["id"] for row in rows.values])]
+    ids = [] if rows.shape.are_new else [_array([row["id"] for row in rows.values])]
     return _saving(rows.shape), [columns, bodies, *ids]
 
 
