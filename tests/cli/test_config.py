@@ -159,7 +159,7 @@ def test_the_store_does_not_depend_on_the_working_folder(load, tmp_path, monkeyp
         (API.replace('["ping"]', '"ping"'), "openapi.include must be a list"),
         (API.replace("http://", "http://a:hush@"), "base_url must be a URL"),
         (API + API.removeprefix(MODEL) + "reciepts = 1", r"openapi\[2\].reciepts .* Did you mean receipts"),
-        (API + API.removeprefix(MODEL), "Two toolsets have a tool named ping"),
+        (API + API.removeprefix(MODEL), "Two tools are named 'ping'"),
         (API + "[openapi.operations.ping]\nrole = []", r"\[openapi\] operations.ping.role .* Did you mean roles"),
         (API + 'credentials = { type = "jwt" }', "openapi.credentials.type: it should be 'assertion'"),
         (API + 'credentials = { type = "assertion", key = "${KEY}" }', "openapi.credentials.audience is missing"),

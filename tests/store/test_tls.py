@@ -234,7 +234,6 @@ async def test_a_public_host_without_tls_is_refused(database_server, outcome, ki
     assert await outcome(f"{url.replace(NAMED, PUBLIC)}?{weaker}", kind) == "plain"
 
 
-@pytest.mark.parametrize("outcome", ["tool"], indirect=True)
 async def test_postgresql_failures_give_the_remedy(certified, database_server, outcome, caplog):
     for url in (certified("postgresql")[1], database_server("postgresql").new_database()):
         caplog.clear()

@@ -1,6 +1,5 @@
 """yada.toml: a whole application with no Python."""
 
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -54,9 +53,6 @@ def _agent(root: Table, folder: Path) -> Agent:
             raise ConfigError("instructions and instructions_file are both set. Keep one.")
         instructions = read_text(folder / file)
     toolsets = [_toolset(kind, table, folder) for kind in _TOOLSETS for table in root.tables(kind)]
-    names = Counter(name for each in toolsets for name in getattr(each, "names", ()))
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise ConfigError(f"Two toolsets have a tool named {twice[0]}. Take it out of one include.")
     return Agent(
         _model(root, "model"),
         fallback=_model(root, "fallback") if "fallback" in root.values else None,

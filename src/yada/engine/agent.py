@@ -47,7 +47,7 @@ class Agent:
     @property
     def tool_names(self) -> list[str]:
         """Those known in advance. A glob stands for a server's tools, which can depend on the user."""
-        return [*self._own_tools(), *(name for each in self.toolsets for name in getattr(each, "names", ()))]
+        return [*self._own_tools(), *(name for each in self.toolsets for name in each.names)]
 
     @property
     def models(self) -> list[Provider]:

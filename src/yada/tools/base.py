@@ -80,6 +80,9 @@ class Tool:
 class Toolset:
     """A source of tools, such as an API or a server. It is open while a runtime that uses it is."""
 
+    names: Sequence[str] = ()
+    """Of its tools, as far as they are known before it is opened."""
+
     async def open(self) -> None:
         """Raise ConfigError for a mistake in the set-up. A backend that is merely down should not stop the start."""
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from yada.core.errors import ConfigError
-from yada.postgres_url import driver_options
+from yada.postgres_url import driver_options, tls_advice
 from yada.store.dialects.base import (
     CONNECT_SECONDS,
     LOCK_WAIT_SECONDS,
@@ -63,6 +63,7 @@ class PostgreSQL(Dialect):
         )
         self._settings: Statement = settings, ()
 
+    @tls_advice()
     def connect(self, answer_seconds: float | None) -> Any:
         address = self.url.translate_connect_args(username="user", database="dbname")
         connection = Connection.connect(

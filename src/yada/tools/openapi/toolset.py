@@ -102,11 +102,6 @@ class OpenAPI(Toolset):
         self._fetching: asyncio.Future[list[HTTPTool]] | None = None
         self._tools = None if is_url(document) else self._load()
 
-    @property
-    def names(self) -> list[str]:
-        """Of its tools. There are none until a document at a URL has been fetched."""
-        return [tool.name for tool in self._tools or ()]
-
     async def open(self) -> None:
         self._backend.transport.open()
         try:
@@ -152,6 +147,7 @@ class OpenAPI(Toolset):
             log.warning("The operation %s is left out: %s", name, why)
         if tools := [built[each.name] for each in chosen + declared if each.name in built]:
             self._require_fixed(tools, chosen + declared)
+        self.names = [tool.name for tool in tools]
         return tools
 
     def _tool(self, document: Document, listed: Listed, get: Listed | None) -> HTTPTool:
