@@ -26,7 +26,7 @@ log = logging.getLogger("yada.tools")
 CONTENT_VERSION = "content:"
 ABSENT = "content:none"
 _QUALIFIED = {
-    202: "But the application has only accepted it (202). The work is not done yet and may still fail. Tell the user so.",
+    202: "But the application has only accepted it (202). It is not done yet and may still fail. Tell the user so.",
     207: "Each item has its own status (207), and any of them may have failed. Report only what each status says.",
 }
 
