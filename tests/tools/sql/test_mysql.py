@@ -194,15 +194,16 @@ def clerk(shop):
     ],
 )
 async def test_such_a_table_is_found_behind_a_hidden_definition(shop, clerk, caplog, set_up, sql):
+    _, ctx = await prepared(harmless := writer(clerk), **(arguments := {"id": 1, "status": "paid"}))
+    await harmless.close()
     shop.execute(set_up, "ALTER TABLE secrets ENGINE = MyISAM")
-    toolset = writer(clerk, sql=[SET_STATUS["sql"], sql])
-    tool, ctx = await prepared(toolset, **(arguments := {"id": 1, "status": "paid"}))
-    for _ in range(2):  # the second has a connection that has reported before
+    [tool] = await (toolset := writer(clerk, sql=[SET_STATUS["sql"], sql])).tools(ctx)
+    for step in (tool.call, tool.call, tool.preview):  # the second has a connection that has reported before
         with pytest.raises(Refused, match="cannot be undone"):
-            await tool.call(ctx, arguments)
+            await step(ctx, arguments)
     await toolset.close()
     assert (shop.statuses()[0], shop.execute("SELECT secret FROM secrets")) == ("open", ["hunter2"])
-    assert caplog.text.count("GRANT SHOW VIEW" if "VIEW" in set_up else "ENGINE = InnoDB") == 2
+    assert caplog.text.count("GRANT SHOW VIEW" if "VIEW" in set_up else "ENGINE = InnoDB") == 3
 
 
 async def test_hidden_definitions_that_roll_back_need_no_privilege(shop, clerk, drive):
@@ -223,8 +224,9 @@ async def test_a_sequence_is_no_such_table(shop, clerk, drive):
     agent = await drive(writer(clerk, sql=sql))
     assert (await agent.write("set_status", id=1, status="paid")).status == "succeeded"
     assert shop.execute("SELECT max(id) FROM customers") == [3]
+    run = await agent.ask("set_status", id=1, status="sent")
     shop.execute(
         "ALTER TABLE secrets ENGINE = MyISAM",
         "CREATE TRIGGER wipe AFTER INSERT ON customers FOR EACH ROW DELETE FROM secrets",
     )
-    assert "cannot be undone" in (await agent.write("set_status", id=1, status="sent")).message
+    assert "cannot be undone" in (await agent.approve(run)).message

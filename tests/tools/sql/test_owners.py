@@ -1,6 +1,10 @@
 """Owners whose names a database takes for one another: by case, or as the same number."""
 
+import asyncio
+import threading
+
 import pytest
+import sqlalchemy as sa
 
 from tests.support.toolsets import ANN
 from tests.tools.sql.test_mysql import rows
@@ -166,6 +170,60 @@ async def test_an_owner_that_is_copied_counts_too(shop, selected):
     shop.execute("CREATE TABLE drafts AS SELECT * FROM notes", "UPDATE drafts SET tenant = 'Acme', body = 'new'")
     with pytest.raises(Refused, match="unique value"):
         await write(shop, f"REPLACE INTO notes SELECT {selected} FROM drafts WHERE tenant = :identity_tenant", other)
+
+
+async def test_a_key_that_is_looser_than_its_column_counts(shop):
+    column, keys = {
+        "sqlite": ("text", ["lower(tenant), name", "name, tenant COLLATE NOCASE"]),
+        "postgresql": ("varchar(20)", ["lower(tenant), name", "name, left(tenant, 3)"]),
+        "mysql": ("varchar(20) COLLATE utf8mb4_bin", ["tenant(3), name(1)", "(replace(tenant, 'E', 'e')), name"]),
+    }[shop.kind]
+    sql = "INSERT INTO notes VALUES (:identity_tenant, :name, 'new') ON CONFLICT DO NOTHING"
+    sql = sql if shop.kind == "postgresql" else UPSERTS[shop.kind][0]
+    for key in keys[:1] if getattr(shop.engine.dialect, "is_mariadb", False) else keys:
+        shop.execute(
+            f"CREATE TABLE notes (tenant {column}, name varchar(20), body varchar(20))",
+            f"CREATE UNIQUE INDEX loose ON notes ({key})",
+            "INSERT INTO notes VALUES ('acme', 'a', 'old')",
+        )
+        with pytest.raises(Refused, match="unique value"):
+            await write(shop, sql, Identity(key, "acmE"), name="a")
+        await write(shop, sql, Identity(key, "acmE"), name="b")
+        assert shop.execute("SELECT body FROM notes ORDER BY name") == ["old", "new"], key
+        await write(shop, sql, Identity(key, "acme"), name="a")
+        shop.execute("DROP TABLE notes")
+
+
+@pytest.mark.parametrize("any_store", ["mysql", "mariadb"], indirect=True)
+async def test_simultaneous_upserts_both_apply(shop):
+    own, _ = notes(shop, "text")
+    sql = UPSERTS["mysql"][2]
+    await write(shop, sql, own, name="a")
+    together, held = threading.Barrier(2), set()
+
+    def meet(connection, cursor, statement, *rest):
+        """Just before each one's first lock that excludes the other."""
+        if "ON DUPLICATE" in statement and not statement.startswith("EXPLAIN") and connection not in held:
+            held.add(connection)
+            together.wait(60)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", meet)
+    try:
+        await asyncio.gather(*(write(shop, sql, own, name=name) for name in "bc"))
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", meet)
+    assert shop.execute("SELECT name FROM notes ORDER BY name") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("any_store", ["postgresql", "mariadb"], indirect=True)
+async def test_a_uuid_in_capitals_does_not_silently_find_nothing(shop, caplog):
+    id = "0b9f6c1e-52aa-4e0c-9d3b-7a1c2e4f6a80"
+    shop.execute("CREATE TABLE seats (id uuid, login text)", f"INSERT INTO seats VALUES ('{id}', '{id.upper()}')")
+    with pytest.raises(Refused, match="as it is spelled"):
+        await rows(shop, "SELECT count(*) FROM seats s WHERE s.id = :identity_user", Identity(id.upper()))
+    assert "seats.id (uuid)" in caplog.text
+    for condition in ("login = :identity_user", "concat(id, '') = lower(:identity_user)"):
+        assert await rows(shop, f"SELECT count(*) FROM seats WHERE {condition}", Identity(id.upper())) == [[[1]]]
 
 
 async def test_the_identity_is_not_stored_under_another_spelling(shop):

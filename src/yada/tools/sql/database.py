@@ -4,7 +4,7 @@ import logging
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
@@ -15,14 +15,14 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from yada import mysql_url
-from yada.core.errors import ConfigError, Refused
-from yada.tools.sql import mysql_engines, mysql_exact
+from yada.core.errors import ConfigError
 
 log = logging.getLogger("yada.tools")
 
 CONNECT_SECONDS = 5
 MAX_VALUE_BYTES = 16_000_000
 FETCH_ROWS = 128
+_MYSQL_FLAGS = 1 << 1 | 1 << 23  # FOUND_ROWS, and SESSION_TRACK for mysql_rollback
 _PLAIN = frozenset([type(None), bool, int, float, str, bytes, dict])
 
 
@@ -84,12 +84,12 @@ class Database:
     label: ClassVar[str]
     _tls_advice: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    def __init__(self, url: sa.URL, bounds: Bounds) -> None:
+    def __init__(self, url: sa.URL, bounds: Bounds, **connect_args: Any) -> None:
         self.bounds, self.url = bounds, url
         self.address = f"{self.label} {sa.URL.create('', None, None, url.host, url.port, url.database)}"
         self.engine = sa.create_engine(
             url.set(drivername=self.driver),
-            connect_args=self._connect_args(),
+            connect_args=connect_args,
             poolclass=sa.QueuePool,
             pool_size=10,
             max_overflow=10,
@@ -121,13 +121,6 @@ class Database:
     def matched(self, connection: sa.Connection, result: sa.CursorResult[Any]) -> int:
         return result.rowcount
 
-    def exactly(self, connection: sa.Connection, sql: str, names: frozenset[str]) -> str:
-        """The statement, such that these parameters, which hold text, equal only the very same text."""
-        return sql
-
-    def require_rollback(self, connection: sa.Connection, statements: Iterable[str], receipts: str) -> None:
-        """Refuse a write whose changes, or whose row in the table `receipts`, a rollback would leave behind."""
-
     def is_timeout(self, error: sa.exc.DBAPIError) -> bool:
         raise NotImplementedError
 
@@ -139,9 +132,6 @@ class Database:
             log.warning("No connection to %s: %s", self.address, error.orig)
             raise
 
-    def _connect_args(self) -> dict[str, Any]:
-        raise NotImplementedError
-
     def _begin(self, connection: sa.Connection, settings: Mapping[str, str], writes: bool) -> None:
         raise NotImplementedError
 
@@ -152,17 +142,14 @@ class SQLite(Database):
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
         if not Path(url.database or "").is_file():  # SQLite would make an empty one
             raise ConfigError(f"SQL: there is no database file {url.database!r}. Create it, or correct the URL.")
-        super().__init__(url, bounds)
+        super().__init__(url, bounds, timeout=bounds.seconds, check_same_thread=False, isolation_level=None)
 
     def matched(self, connection: sa.Connection, result: sa.CursorResult[Any]) -> int:
-        """The driver counts only for a statement that does not start with WITH."""
-        return result.rowcount if result.rowcount >= 0 else connection.exec_driver_sql("SELECT changes()").scalar_one()
+        """The driver does not count after WITH, or until all of RETURNING has been read."""
+        return int(connection.exec_driver_sql("SELECT changes()").scalar_one())
 
     def is_timeout(self, error: sa.exc.DBAPIError) -> bool:
         return getattr(error.orig, "sqlite_errorcode", 0) in (sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_BUSY)
-
-    def _connect_args(self) -> dict[str, Any]:
-        return {"timeout": self.bounds.seconds, "check_same_thread": False, "isolation_level": None}
 
     def _begin(self, connection: sa.Connection, settings: Mapping[str, str], writes: bool) -> None:
         driver: Any = connection.connection.driver_connection
@@ -181,10 +168,11 @@ class PostgreSQL(Database):
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
         from yada.postgres_url import driver_options, tls_advice  # it imports the driver, which is an extra
 
-        self._options, self._tls_advice = driver_options(url, "SQL: url"), tls_advice
+        options, self._tls_advice = driver_options(url, "SQL: url"), tls_advice
         # The search path stays in the URL, where it tells one tenant's connection from another's.
-        query = {name: value for name, value in self._options.items() if name == "options"}
-        super().__init__(url.set(query=query), bounds)
+        query = {name: value for name, value in options.items() if name == "options"}
+        defaults = {"prepare_threshold": None, "connect_timeout": CONNECT_SECONDS}
+        super().__init__(url.set(query=query), bounds, **defaults | options)
 
     def read_verbatim(self, connection: sa.Connection, sql: str) -> Rows:
         # The server would send a value of up to 1 GB. Plain SQL cannot raise an error, but a cast that fails does.
@@ -199,9 +187,6 @@ class PostgreSQL(Database):
 
     def is_timeout(self, error: sa.exc.DBAPIError) -> bool:
         return getattr(error.orig, "sqlstate", None) == "57014"
-
-    def _connect_args(self) -> dict[str, Any]:
-        return {"prepare_threshold": None, "connect_timeout": CONNECT_SECONDS, **self._options}
 
     def _begin(self, connection: sa.Connection, settings: Mapping[str, str], writes: bool) -> None:
         # All of it lasts for this transaction only, since a pooler may give the next one to someone else.
@@ -220,35 +205,16 @@ class MySQL(Database):
     driver, dialect, label = "mysql+pymysql", "mysql", "MySQL"
 
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
-        self._options, self._tls_advice = mysql_url.driver_options(url, "SQL: url"), mysql_url.tls_advice
-        super().__init__(url.set(query={}), bounds)
-
-    def exactly(self, connection: sa.Connection, sql: str, names: frozenset[str]) -> str:
-        return mysql_exact.exactly(sql, names, "utf8mb4_nopad_bin" if _is_mariadb(connection) else "utf8mb4_0900_bin")
-
-    def require_rollback(self, connection: sa.Connection, statements: Iterable[str], receipts: str) -> None:
-        if found := mysql_engines.without_rollback(connection, statements, receipts):
-            schema, table, engine = found
-            log.error(
-                "A write to %s is refused: it may change %s, and %s has no transactions. "
-                "Run ALTER TABLE `%s`.`%s` ENGINE = InnoDB.",
-                *(self.address, table, engine, schema, table),
-            )
-            raise Refused(
-                f"Nothing was done, since a failed change to the {engine} table {table} cannot be undone. "
-                "An administrator must convert it to InnoDB."
-            )
+        options, self._tls_advice = mysql_url.driver_options(url, "SQL: url"), mysql_url.tls_advice
+        # MySQL itself limits only a SELECT's time.
+        options |= {"connect_timeout": CONNECT_SECONDS, "read_timeout": bounds.seconds + CONNECT_SECONDS}
+        super().__init__(url.set(query={}), bounds, **options | {"charset": "utf8mb4", "client_flag": _MYSQL_FLAGS})
 
     def is_timeout(self, error: sa.exc.DBAPIError) -> bool:
         return error.orig is not None and error.orig.args[:1] in ((3024,), (1969,), (1205,))
 
-    def _connect_args(self) -> dict[str, Any]:
-        # MySQL itself limits only a SELECT's time.
-        silence = self.bounds.seconds + CONNECT_SECONDS
-        return {**self._options, "charset": "utf8mb4", "connect_timeout": CONNECT_SECONDS, "read_timeout": silence}
-
     def _begin(self, connection: sa.Connection, settings: Mapping[str, str], writes: bool) -> None:
-        seconds, is_mariadb = self.bounds.seconds, _is_mariadb(connection)
+        seconds, is_mariadb = self.bounds.seconds, server_of(connection) == "mariadb"
         limit = f"max_statement_time = {seconds}" if is_mariadb else f"max_execution_time = {math.ceil(seconds * 1000)}"
         # The driver reads a result to its end, so the server must stop at the row limit.
         connection.exec_driver_sql(
@@ -260,8 +226,8 @@ class MySQL(Database):
         connection.exec_driver_sql("START TRANSACTION READ WRITE" if writes else "START TRANSACTION READ ONLY")
 
 
-def _is_mariadb(connection: sa.Connection) -> bool:
-    return getattr(connection.dialect, "is_mariadb", False)
+def server_of(connection: sa.Connection) -> str:
+    return "mariadb" if getattr(connection.dialect, "is_mariadb", False) else connection.dialect.name
 
 
 _KINDS = {"sqlite": SQLite, "postgresql": PostgreSQL, "postgres": PostgreSQL, "mysql": MySQL, "mariadb": MySQL}

@@ -1,5 +1,6 @@
 """The application's own statements as tools. The model supplies only values."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -17,9 +18,10 @@ from yada.tools.base import Arguments, Hook, InvalidArguments, Tool, Visible, ti
 from yada.tools.external import all_of, object_schema, python_hook, schema_validator
 from yada.tools.mistakes import suggestion
 from yada.tools.options import for_roles
+from yada.tools.sql.exact import COPY
 from yada.tools.sql.settings import Function, Query, Write, identity_values, is_from_identity
 from yada.tools.sql.source import Source
-from yada.tools.sql.statement import Statement, with_copies
+from yada.tools.sql.statement import Statement
 
 READS = ("SELECT", "WITH", "VALUES", "(")
 OF_OPERATION = ("operation_id", "state_version")
@@ -91,13 +93,17 @@ class Declared:
             raise ConfigError(f"SQL: this statement of {self.name} must start with {', '.join(starts[:-1])}: {sql:.60}")
         if any(token.token_type is TokenType.SEMICOLON for token in tokens):
             raise ConfigError(f"SQL: {self.name} has two statements in one string. For a write, give a list.")
+        sql = re.sub(r"(?<![:\w\\])(:\w+)::", r"\1 ::", sql)  # or SQLAlchemy would not see the parameter
         names, parameters = list(sa.text(sql).compile().params), self.settings.parameters
         for name in names:
             if not (name in parameters or name in extras or is_from_identity(name)):
                 hint = suggestion(name, [*parameters, *extras, "identity_tenant", "identity_user"])
                 raise ConfigError(f"SQL: {self.name} uses :{name}, which is not in its parameters. {hint}")
         self.bound.update(names)
-        lists = tuple(name for name in names if parameters.get(name, {}).get("type") == "array")
+        # After IN, a list becomes several parameters, in brackets of their own. Elsewhere it is an array.
+        arrays = "|".join(name for name in names if parameters.get(name, {}).get("type") == "array") or "(?!)"
+        sql = re.sub(rf"\b((?i:IN))\s*\(\s*:({arrays})\s*\)", r"\1 :\2", sql)
+        lists = tuple(re.findall(rf"\b(?i:IN)\s*:({arrays})\b", sql))
         try:
             return Statement(sql, self.source.database.dialect, lists)
         except ConfigError as error:
@@ -105,7 +111,8 @@ class Declared:
 
     def values(self, ctx: Context, arguments: Arguments) -> dict[str, Any]:
         own = {"operation_id": ctx.operation_id, "state_version": ctx.state_version}
-        return with_copies(arguments | own | identity_values(self.bound, ctx.identity))
+        values = arguments | own | identity_values(self.bound, ctx.identity)
+        return values | {name + COPY: value for name, value in values.items()}
 
 
 def query_tool(source: Source, name: str, query: Query, visible: Visible | None, authorize: Function | None) -> Tool:
@@ -115,6 +122,6 @@ def query_tool(source: Source, name: str, query: Query, visible: Visible | None,
     def run(ctx: Context, arguments: Arguments) -> dict[str, Any]:
         with source.refusing(ctx), source.transaction(ctx) as connection:
             values = declared.values(ctx, arguments)
-            return source.database.read(connection, statement.clause(connection, values), values).for_model()
+            return source.database.read(connection, statement.checked(connection, values), values).for_model()
 
     return declared.tool(visible, authorize, partial(invoke, run))

@@ -11,6 +11,7 @@ from yada.core.context import Context
 from yada.core.errors import ConfigError, Refused
 from yada.tools.base import Arguments, Tool, Visible
 from yada.tools.external import object_schema, python_hook, schema_validator
+from yada.tools.sql.catalogue import quoted
 from yada.tools.sql.guard import MAX_QUERY_CHARACTERS, admit
 from yada.tools.sql.settings import Function
 from yada.tools.sql.source import Source
@@ -88,8 +89,7 @@ class FreeForm:
 
     def _require_row_security(self, connection: sa.Connection) -> None:
         if self._source.row_security:
-            quote = connection.dialect.identifier_preparer.quote_identifier
-            tables = [".".join(map(quote, name.split("."))) for name in self._tables]
+            tables = [quoted(connection, *name.split(".")) for name in self._tables]
             if name := connection.scalar(_UNPROTECTED, {"tables": tables}):
                 raise ConfigError(
                     f"SQL: row-level security does not apply to {name} for this database user. Enable it on the "

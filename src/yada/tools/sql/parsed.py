@@ -20,6 +20,7 @@ _VERB = re.compile(
     r"(?:\s+(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE|OR\s+(?:ROLLBACK|ABORT|FAIL|IGNORE|REPLACE))\b)*",
     re.IGNORECASE,
 )
+_UPSERT = re.compile(r"\b(REPLACE(?!\s*\()|IGNORE|DUPLICATE\s+KEY|ON\s+CONFLICT)\b", re.IGNORECASE)
 _REACH = sorted(product(range(8), range(16)), key=sum)  # tokens that an expression may have beyond its outermost names
 
 Span = tuple[int, int]
@@ -28,7 +29,7 @@ Span = tuple[int, int]
 class Parsed:
     def __init__(self, sql: str, dialect: str) -> None:
         self.sql, self._dialect = sql, Dialect.get_or_raise(dialect)
-        self.is_sqlite = dialect == "sqlite"
+        self.is_sqlite, self.is_upsert = dialect == "sqlite", bool(_UPSERT.search(sql))
         plain = _VERB.sub(lambda verb: (verb[1] or "INSERT").ljust(len(verb[0])), sql)
         try:
             self.tree = self._read(PARAMETER.sub(rf"{_MARK}\1", plain))
@@ -58,9 +59,6 @@ class Parsed:
                         return tokens[0].start, tokens[-1].end + 1
         raise ConfigError(f"cannot compare the identity exactly with {self.show(node)}. Name a column there.")
 
-    def text(self, node: exp.Expr) -> str:
-        return self.sql[slice(*self.span(node))]
-
     def names(self, table: exp.Table) -> tuple[str | None, str]:
         """Its schema and name, as the database spells them."""
         table = normalize_identifiers(table.copy(), self._dialect)
@@ -80,13 +78,23 @@ class Parsed:
             detail: dict[str, str] = next(iter(getattr(error, "errors", ())), {})
             near = detail.get("highlight", "").replace(_MARK, ":")
             raise ConfigError(
-                f"uses the identity in SQL that Yada cannot read near {near!r}. Write it more plainly, or use a view."
+                f"has SQL that Yada cannot read near {near!r}. Write it more plainly, or use a view."
             ) from error
 
 
 def parameter(node: exp.Expr) -> str:
     """Its name, if the node is a parameter. Otherwise empty."""
+    if isinstance(node, exp.Placeholder):
+        return node.name
     return node.name[1:] if isinstance(node, exp.Column) and node.name.startswith(_MARK) else ""
+
+
+def rows_of(node: exp.Expr) -> list[list[exp.Expr]]:
+    """The values that a query or VALUES lists. Anything else is one row."""
+    if isinstance(node, exp.Values | exp.SetOperation | exp.Subquery):
+        parts = node.expressions or filter(None, [node.this, node.expression])
+        return [row for part in parts for row in rows_of(part)]
+    return [[each.unalias() for each in node.expressions] if isinstance(node, exp.Select | exp.Tuple) else [node]]
 
 
 def columns(node: exp.Expr) -> list[exp.Column]:

@@ -2,11 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
 from yada.backend import Receipts
 from yada.core.context import Context
@@ -24,8 +25,6 @@ class Source:
         self.database, self.row_security = database, row_security
         self._receipts = Receipts(sa.MetaData())
         self._has_receipts, self._creating = False, threading.Lock()
-        if database.dialect == "mysql":
-            mysql_rollback.ask_for_reports(database.engine)
 
     @contextmanager
     def transaction(self, ctx: Context, *, writes: bool = False) -> Iterator[sa.Connection]:
@@ -51,15 +50,21 @@ class Source:
                 raise Refused("This would break a rule of the database, such as a unique value.") from error
             raise Refused("The database could not do this, and nothing was changed.") from error
 
-    def require_rollback(self, connection: sa.Connection, statements: Iterable[str]) -> None:
-        self.database.require_rollback(connection, statements, self._receipts.table.name)
-
-    def rehearse(self, statements: Iterable[Statement], values: Mapping[str, Any]) -> None:
+    def require_rollback(self, statements: Sequence[Statement], values: Mapping[str, Any]) -> None:
         """EXPLAIN opens every table that a statement may change, so MySQL can say whether all of them roll back."""
         if self.database.dialect == "mysql":
             with self.database.transaction({}, writes=True) as connection:
                 clauses = [statement.clause(connection, values, "EXPLAIN ") for statement in statements]
+                if self._has_receipts:
+                    clauses.append(sa.text(f"EXPLAIN INSERT INTO {self._receipts.table.name} (key_hash) VALUES ('')"))
                 mysql_rollback.require_rollback(connection, clauses, values)
+
+    def wait_for_turn(self, connection: sa.Connection, statements: Sequence[Statement]) -> None:
+        """In MySQL, two upserts would deadlock on the locks that their checks take. So they queue, at a row."""
+        if self.database.dialect == "mysql":
+            for table in sorted({table for statement in statements for table in statement.upserted}):
+                row = mysql.insert(self._receipts.table).values(key_hash=f"upsert {table}"[:64], applied=False)
+                connection.execute(row.on_duplicate_key_update(applied=False))
 
     def receipts(self) -> Receipts:
         """Its table is made on first use, apart from any write, since MySQL commits at a CREATE."""
