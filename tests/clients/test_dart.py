@@ -17,6 +17,7 @@ SCENARIOS = {
     "tokens": ([], []),
     "numbers": ([], []),
     "limits": ([], []),
+    "trickling": ([], []),
     "pausing": ([], []),
     "badNetwork": (["completed"], []),
     "closing": (["waiting"], []),

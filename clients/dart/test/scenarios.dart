@@ -238,6 +238,29 @@ Future<void> limits(YadaClient _) async {
   expect(batches.requests, 3);
 }
 
+/// The server's replies never end and never go silent. It serves until the client has dropped each connection.
+Future<void> trickling(YadaClient _) async {
+  const patience = Patience(attempts: 2, firstDelay: Duration.zero, reply: Duration(milliseconds: 100));
+  for (final status in [200, 403]) {
+    final server = await ServerSocket.bind(InternetAddress.loopbackIPv4, 0);
+    final dropped = server.take(2).asyncMap((socket) async {
+      socket.done.ignore();
+      socket.write('HTTP/1.1 $status Slow\r\ncontent-length: 60000\r\n\r\n');
+      final drip = Timer.periodic(const Duration(milliseconds: 10), (_) => socket.write(' '));
+      await socket.drain<void>().catchError((_) {});
+      drip.cancel();
+      socket.destroy();
+    }).length;
+    final yada = YadaClient(Uri.parse('http://127.0.0.1:${server.port}'), patience: patience);
+    expect([await refusal(yada.get('r')), await dropped], ['network', 2]);
+    yada.close();
+  }
+  final stream = Mock('', again: event('text.delta'));
+  final events = connect(transport: stream, patience: patience).events('r');
+  await events.take(3).asyncMap((_) => Future<void>.delayed(patience.reply)).drain<void>();
+  expect(stream.requests, 1);
+}
+
 Future<void> pausing(YadaClient _) async {
   final mock = Mock('', again: event('text.delta'));
   var seen = 0;
@@ -262,6 +285,7 @@ Future<void> main(List<String> arguments) async {
     'closing': closing,
     'numbers': numbers,
     'limits': limits,
+    'trickling': trickling,
     'pausing': pausing,
   };
   final yada = connect();

@@ -21,6 +21,7 @@ final class Patience {
     this.firstDelay = const Duration(milliseconds: 500),
     this.longestDelay = const Duration(seconds: 15),
     this.silence = const Duration(seconds: 45),
+    this.reply = const Duration(seconds: 30),
   });
 
   /// Of one request. An event stream reconnects for as long as it has a listener.
@@ -31,6 +32,9 @@ final class Patience {
 
   /// A connection this quiet is dead. The service sends a heartbeat every 15 seconds.
   final Duration silence;
+
+  /// For the whole body of a reply, however steadily it trickles. An event stream has no such limit.
+  final Duration reply;
 }
 
 /// Interrupts whatever a request or a stream is waiting for.
@@ -144,11 +148,15 @@ final class Requester {
     // A connection can break inside a character.
     final text = const Utf8Decoder(allowMalformed: true).bind(bytes);
     final lines = StreamIterator(const LineSplitter().bind(text.timeout(patience.silence)));
-    try {
+    Future<void> readLines() async {
       while (await _asNetwork(stopper.race(lines.moveNext()))) {
         if (perEvent && lines.current.isEmpty) held = 0;
         if (onLine(lines.current) case final Future<void> handled) await stopper.race(handled);
       }
+    }
+
+    try {
+      await (perEvent ? readLines() : _asNetwork(readLines().timeout(patience.reply)));
     } finally {
       lines.cancel().ignore();
     }
