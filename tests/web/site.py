@@ -90,8 +90,9 @@ class Site:
         return asyncio.run_coroutine_threadsafe(action(me), self.loop).result()
 
     def _authenticate(self, request):
-        user = self.users.get(request.headers.get("authorization", "").removeprefix("Bearer "))
-        return Identity(user=user) if user else None
+        token = request.headers.get("authorization", "").removeprefix("Bearer ") or request.cookies.get("session")
+        user, _, tenant = self.users.get(token, "").partition("@")
+        return Identity(user=user, tenant=tenant or "default") if user else None
 
     def _reply(self, request):
         text = next(each.text for each in reversed(request.messages) if each.role == "user")
@@ -106,6 +107,7 @@ class Site:
             "report": call("list_applications"),
             "slow": call("search"),
             "move": [call("move", name=name, stage="interview") for name in rest.split()],
+            "refund": [call("refund", order=order, amount=950) for order in rest.split()],
             "pay": call("pay", to=rest, account=2**63 - 1),
         }.get(verb.lower(), rest or text)
 
@@ -150,7 +152,16 @@ class Site:
         async def _() -> Applied | Unknown:
             return Applied("paid") if self.has_receipt.is_set() else Unknown()
 
-        return [list_applications, search, move, pay]
+        @write
+        async def refund(order: str, amount: int) -> str:
+            """Refund an order."""
+            return "refunded"
+
+        @refund.preview
+        async def _(order: str) -> Preview:
+            return Preview(f"Refund order {order}")
+
+        return [list_applications, search, move, pay, refund]
 
 
 if __name__ == "__main__":  # a service that a test can kill

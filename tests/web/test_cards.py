@@ -1,5 +1,6 @@
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 
@@ -18,6 +19,14 @@ def test_approve_after_a_reload(site, tab):
     assert site.moves == ["Kim"]
     statuses = [each["status"] for each in tab.seen("yada-operation")]
     assert statuses[-1] == "succeeded" and len(set(statuses)) == len(statuses)
+
+
+@pytest.mark.parametrize("orders", ["7", "7 8"])
+def test_a_card_with_no_changes_keeps_its_arguments_in_view(tab, orders):
+    tab.ask(f"refund {orders}", until="waiting")
+    expect(tab.card).to_contain_text("Refund order 7")
+    assert [each.is_visible() for each in tab.card.get_by_text("950").all()] == [True for _ in orders.split()]
+    expect(tab.card.locator("details")).to_have_count(0)
 
 
 def test_deny(site, tab):

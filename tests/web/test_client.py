@@ -32,9 +32,10 @@ def test_the_verbs(site, open_client):
         const { message } = await client.operation(lee.id);
         await client.deleteConversation(run.conversation_id);
         const gone = await client.events(run.id).next().catch((error) => error.code);
-        return [wrong, last.type, pastTheEnd, message, gone];
+        return [wrong, last.type, pastTheEnd, message, gone, await client.me()];
     }""")
-    assert outcome == [[409, "digest_mismatch"], "run.completed", 0, "Not yet", "not_found"]
+    ann = {"tenant": "default", "user": "ann"}
+    assert outcome == [[409, "digest_mismatch"], "run.completed", 0, "Not yet", "not_found", ann]
     assert site.moves == ["Kim"]
 
 

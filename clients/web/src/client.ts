@@ -22,6 +22,7 @@ import type {
   Rating,
   Run,
   RunEvent,
+  User,
 } from "./types.js";
 
 const MAX_DECISIONS = 200;
@@ -71,6 +72,11 @@ export class Client {
   /** The service's time in milliseconds, which is what proposals expire by. */
   now(): number {
     return Date.now() + this.#http.clockSkewMs;
+  }
+
+  /** Who is signed in. */
+  me(signal?: AbortSignal): Promise<User> {
+    return this.#http.json("me", { signal });
   }
 
   /** Send a message. However often it is tried with one key, there is one run. */

@@ -479,6 +479,13 @@ export interface components {
             /** Cost */
             cost: number | null;
         };
+        /** User */
+        User: {
+            /** Tenant */
+            tenant: string;
+            /** User */
+            user: string;
+        };
     };
     responses: never;
     parameters: never;

@@ -2,6 +2,7 @@ import type { components } from "./schema.js";
 
 type Schemas = components["schemas"];
 
+export type User = Schemas["User"];
 export type NewRun = Schemas["NewRun"];
 export type Run = Schemas["Run"];
 export type RunError = Schemas["RunError"];

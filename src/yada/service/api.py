@@ -66,6 +66,17 @@ class Feedback(_Body):
     rating: Rating | None
 
 
+class User(BaseModel):
+    tenant: str
+    user: str
+
+
+@router.get("/me")
+async def get_me(me: Me) -> User:
+    """Who is signed in, by which a client tells a refreshed token from another user's."""
+    return User(tenant=me.identity.tenant, user=me.identity.user)
+
+
 @router.post("/runs", status_code=202)
 async def create_run(
     me: Me, body: NewRun, idempotency_key: Annotated[str | None, Header(max_length=255)] = None

@@ -38,9 +38,8 @@ const note = (name: Icon, tone: string, text: unknown) =>
 
 const canShow = (operation: Operation) => canReveal([operation.arguments, operation.preview]);
 
-/** A directive, because which rows are ticked belongs to this card alone. */
+/** A directive, so that a tick redraws this card alone. */
 class Card extends AsyncDirective {
-  readonly #unticked = new Set<string>();
   #deciding = false;
 
   render(part: OperationsPart, view: View): unknown {
@@ -50,14 +49,14 @@ class Card extends AsyncDirective {
     const isBulk = operations.length > 1;
     const open = operations.filter(({ status }) => status === "proposed");
     const shown = new Set(operations.filter(canShow));
-    const isTicked = (each: Operation) => shown.has(each) && !this.#unticked.has(each.id);
+    const isTicked = (each: Operation) => shown.has(each) && !view.unticked.has(each.id);
     const ticked = open.filter(isTicked);
     const summaryOf = (each: Operation) => (shown.has(each) ? each.preview.summary : each.title);
     const title = isBulk ? fill(strings.changes, { count: operations.length }) : summaryOf(first);
 
     const redraw = () => this.setValue(this.render(part, view));
     const tick = (rows: Operation[]) => (event: Event) => {
-      for (const { id } of rows) this.#unticked[(event.target as HTMLInputElement).checked ? "delete" : "add"](id);
+      for (const { id } of rows) view.unticked[(event.target as HTMLInputElement).checked ? "delete" : "add"](id);
       redraw();
     };
     const decide = (approve: Operation[]) => async (click: MouseEvent) => {
@@ -122,8 +121,8 @@ function body(operation: Operation, progress: string | undefined, view: View) {
     const isOpen = status === "proposed";
     if (!canShow(operation)) return html`<div class="body">${note("warning", "warn", strings.tooLarge)}</div>`;
     const isSuspect = hasHidden([operation.arguments, preview]);
-    // With no preview from the application, the arguments are all there is to judge by.
-    const isBare = !preview.changes.length && preview.summary === operation.title;
+    // A summary may leave out what matters, such as an amount, so with no changes the arguments cannot be folded away.
+    const isBare = !preview.changes.length;
     const value = (each: unknown) => revealValue(each, strings.empty);
     const help = helpFor(status, strings);
 
@@ -135,6 +134,7 @@ function body(operation: Operation, progress: string | undefined, view: View) {
     const given = Object.entries(operation.arguments).map(
       ([name, each]) => html`<dt>${reveal(name)}</dt><dd>${value(each)}</dd>`,
     );
+    const details = html`<div class="arguments"><code>${tool}</code>${given.length ? html`<dl>${given}</dl>` : nothing}</div>`;
     return html`<div class="body">
       ${changes.length ? html`<dl class="changes">${changes}</dl>` : nothing}
       ${isOpen || !help || status === "unresolved" ? preview.effects.map((effect) => note("info", "", reveal(effect))) : nothing}
@@ -142,8 +142,7 @@ function body(operation: Operation, progress: string | undefined, view: View) {
       ${isOpen && isSuspect ? note("warning", "warn", strings.hiddenCharacters) : nothing}
       ${status === "executing" && progress ? html`<p class="outcome">${progress}</p>` : nothing}
       ${help ? html`<p class="outcome ${LOOKS[status][1]}">${help}${message ? html` <bdi>${message}</bdi>` : nothing}</p>` : nothing}
-      <details ?open=${isBare || isSuspect}><summary>${strings.arguments}${icon("chevron")}</summary>
-        <div class="arguments"><code>${tool}</code>${given.length ? html`<dl>${given}</dl>` : nothing}</div></details>
+      ${isBare ? details : html`<details ?open=${isSuspect}><summary>${strings.arguments}${icon("chevron")}</summary>${details}</details>`}
       ${view.displays.slot(id, tool, display)}</div>`;
   });
 }

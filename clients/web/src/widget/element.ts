@@ -1,7 +1,6 @@
 import { html, LitElement, nothing, type PropertyValues, unsafeCSS } from "lit";
 import { guard } from "lit/directives/guard.js";
 import { Chat, type ChatState } from "../chat.js";
-import { Client } from "../client.js";
 import { type ClientOptions, YadaError } from "../transport.js";
 import type { Turn } from "../turns.js";
 import type { Operation } from "../types.js";
@@ -16,6 +15,7 @@ import { History } from "./history.js";
 import { icon, iconButton } from "./icons.js";
 import { onRemembered, recall, remember } from "./memory.js";
 import { Scroller } from "./scroller.js";
+import { Session } from "./session.js";
 import { ENGLISH, explain, type Strings } from "./strings.js";
 import threadStyles from "./thread.css";
 import { thread } from "./thread.js";
@@ -37,6 +37,7 @@ declare global {
 }
 type CustomEvents = { [Name in keyof YadaChatEvents]: CustomEvent<YadaChatEvents[Name]> };
 
+const WATCH_MS = 1000;
 const SCRIPT_FOLDER = (globalThis.document?.currentScript as HTMLScriptElement | null)?.src.match(
   /(.*)\/widget\.js/,
 )?.[1];
@@ -85,11 +86,11 @@ export class YadaChat extends LitElement {
   #draft = "";
   #error?: string;
   #firstTurnDrawn?: string;
-  /** Aborted by `reset`, so that nothing one user began goes on as the next. */
-  #signIn = new AbortController();
+  #session = this.#newSession();
   readonly #redraw = () => this.requestUpdate();
   readonly #announcer = new Announcer();
   readonly #displays = new Displays(this);
+  readonly #unticked = new Set<string>();
   readonly #scroller = new Scroller(this.#redraw);
 
   /** Send a message as the user. If it cannot go now, it is left in the text box. */
@@ -97,7 +98,7 @@ export class YadaChat extends LitElement {
     if (!this.#chat) await this.updateComplete;
     this.#history = undefined;
     this.#scroller.toEnd();
-    const { signal } = this.#signIn;
+    const { signal } = this.#session;
     let wasSent: boolean | undefined;
     await this.#attempt(async () => {
       wasSent = await this.#chat?.send(text, typeof this.page === "function" ? this.page() : this.page);
@@ -115,10 +116,10 @@ export class YadaChat extends LitElement {
     this.#redraw();
   }
 
-  /** Forget all that is shown or unsent. Call it when another user signs in without a page load. */
+  /** Forget all that is shown or unsent. The widget does so by itself when it finds another user signed in. */
   reset(): void {
-    this.#signIn.abort(new YadaError("signed_out", "The user has changed.", 403));
-    this.#signIn = new AbortController();
+    this.#session.end();
+    this.#session = this.#newSession();
     this.#disconnect();
     this.#setDraft("");
   }
@@ -153,6 +154,7 @@ export class YadaChat extends LitElement {
     const arrived = (name: string) => changed.has(name) && !changed.get(name);
     if (changed.has("url") || changed.has("agent") || arrived("getToken") || arrived("fetch")) this.#disconnect();
     const chat = this.#chat ?? this.#connect();
+    if (changed.has("open") && this.open) void this.#session.check();
     const strings = { ...ENGLISH, ...this.strings };
     const isReworded = changed.has("strings") && JSON.stringify(strings) !== JSON.stringify(this.#view?.strings);
     if (chat === this.#view?.chat && !isReworded && !changed.has("imageOrigins") && !arrived("renderDisplay")) return;
@@ -162,6 +164,7 @@ export class YadaChat extends LitElement {
       locale: localeOf(this),
       imageOrigins: this.imageOrigins?.split(/\s+/).map((origin) => origin.replace(/\/$/, "")) ?? [],
       displays: this.#displays,
+      unticked: this.#unticked,
       attempt: (action) => this.#attempt(action),
       announce: (text) => this.#announcer.say(text),
       // The second half of a double click would leave a copy in the text box.
@@ -182,13 +185,15 @@ export class YadaChat extends LitElement {
   }
 
   protected override render() {
-    const [view, state, history] = [this.#view, this.#state, this.#history];
+    const [view, state, { lapse }] = [this.#view, this.#state, this.#session];
+    const history = lapse ? undefined : this.#history;
     const { strings } = view;
     const heading = this.heading ?? strings.heading;
     const isLauncher = this.mode === "launcher";
-    const problem = this.#error ?? this.#describeProblem();
+    const problem = lapse ? explain(strings, lapse) : (this.#error ?? this.#describeProblem());
     const startNew = () => this.openConversation().then(() => this.focus());
-    const messages = guard([state, this.suggestions, view], () => thread(state, this.suggestions ?? [], view));
+    const draw = () => (lapse ? nothing : thread(state, this.suggestions ?? [], view));
+    const messages = guard([state, this.suggestions, view, lapse], draw);
     const panel = html`<section class="panel" part="panel" aria-label=${isLauncher ? nothing : heading}>
       <div class="header" part="header"><h2>${heading}</h2>
         ${iconButton("list", strings.conversations, () => this.#toggleHistory(), "", !!history)}
@@ -200,11 +205,11 @@ export class YadaChat extends LitElement {
       <div class="footer">
         ${this.#scroller.atEnd || history ? nothing : iconButton("chevron", strings.latest, this.#scroller.toEnd, "latest")}
         ${problem ? html`<p class="problem" part="error">${icon("warning")}<bdi>${problem}</bdi></p>` : nothing}
-        ${history ? nothing : composer(state, this.#draft, (text) => this.#setDraft(text), view)}</div></section>`;
+        ${history || lapse ? nothing : composer(state, this.#draft, (text) => this.#setDraft(text), view)}</div></section>`;
     if (!isLauncher) return html`<div class="root" @keydown=${this.#onKey}>${panel}${this.#announcer.region}</div>`;
     // Outside an open modal dialog a live region is silent, and so it is inside a closed one.
     const [inside, outside] = this.open ? [this.#announcer.region, nothing] : [nothing, this.#announcer.region];
-    const needsDecision = !this.open && state.turns.at(-1)?.status === "waiting";
+    const needsDecision = !this.open && !lapse && state.turns.at(-1)?.status === "waiting";
     return html`<div class="root" @keydown=${this.#onKey}>
       <button class="launcher primary ${needsDecision ? "attention" : ""}" part="launcher" aria-expanded=${this.open}
         aria-label=${needsDecision ? `${strings.open}: ${strings.proposed}` : strings.open}
@@ -214,20 +219,15 @@ export class YadaChat extends LitElement {
 
   #connect(): Chat {
     const url = this.url ?? SCRIPT_FOLDER ?? "";
-    const { signal } = this.#signIn;
-    const client = new Client({
-      url,
-      getToken: this.getToken && ((request) => this.getToken?.(request)),
-      fetch: (url, init) => (signal.aborted ? Promise.reject(signal.reason) : (this.fetch ?? fetch)(url, init)),
-    });
-    const chat = new Chat(client, {
+    const session = this.#session;
+    const chat = new Chat(session.connect(url), {
       agent: this.agent,
       onOperation: (operation) => {
-        this.#announcer.operation(operation, this.#view.strings);
+        if (!session.lapse) this.#announcer.operation(operation, this.#view.strings);
         this.#emit("yada-operation", operation);
       },
       onRun: (turn) => {
-        this.#announcer.run(turn, this.#view.strings);
+        if (!session.lapse) this.#announcer.run(turn, this.#view.strings);
         this.#emit("yada-run", turn);
       },
     });
@@ -249,12 +249,42 @@ export class YadaChat extends LitElement {
     const stopJoining = onRemembered(key, (id) => {
       if (!this.#state.conversationId && !this.#state.busy && !this.#draft) chat.open(id);
     });
+    const stopWatching = this.#watch(session);
     this.#leave = () => {
+      stopWatching();
       stopJoining();
       unsubscribe();
       chat.close();
     };
     return chat;
+  }
+
+  #newSession(): Session {
+    const onLapseChange = () => {
+      const { lapse } = this.#session;
+      if (lapse) this.#announcer.say(explain(this.#view.strings, lapse));
+      else this.#chat?.refresh();
+      this.#error = undefined;
+      this.#redraw();
+    };
+    return new Session(this, onLapseChange, () => this.reset());
+  }
+
+  /** Looks out for a change of user. Returns what stops it. */
+  #watch(session: Session): () => void {
+    const isOpen = () => this.open || this.mode !== "launcher";
+    const isOnScreen = () =>
+      isOpen() && !!(this.#state.conversationId || this.#draft || this.#history || session.lapse);
+    const check = () => isOpen() && session.check();
+    const timer = setInterval(() => document.hidden || session.watch(isOnScreen()), WATCH_MS);
+    addEventListener("focus", check);
+    this.addEventListener("focusin", check);
+    if (isOnScreen()) check(); // the element may have been out of the page
+    return () => {
+      clearInterval(timer);
+      removeEventListener("focus", check);
+      this.removeEventListener("focusin", check);
+    };
   }
 
   #disconnect(): void {
@@ -264,7 +294,7 @@ export class YadaChat extends LitElement {
   }
 
   async #attempt(action: () => Promise<unknown>): Promise<void> {
-    const { signal } = this.#signIn;
+    const { signal } = this.#session;
     this.#error = undefined;
     this.#redraw();
     try {
@@ -272,6 +302,7 @@ export class YadaChat extends LitElement {
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof YadaError)) return reportError(error);
+      if (error.code === "no_token") void this.#session.check();
       this.#error = explain(this.#view.strings, error);
       this.#announcer.say(this.#error);
       this.#redraw();

@@ -9,6 +9,8 @@ export interface View {
   locale: string | undefined;
   imageOrigins: string[];
   displays: Displays;
+  /** Ids of operations. A card that is hidden and drawn again must not come back with them ticked. */
+  unticked: Set<string>;
   /** Runs an action of the user's, and shows its error if it fails. */
   attempt(action: () => Promise<unknown>): Promise<void>;
   announce(text: string): void;
