@@ -1,4 +1,5 @@
 import asyncio
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -90,6 +91,44 @@ async def test_runs_under_way_pass_a_budget_by_one_round_at_most(start, whose, l
     await start(model := Dear([]), [look], limits=Limits(output_tokens=1000), budgets=budgets)
     assert {(await me.wait(run.id)).error.code for run in runs} == {"budget_exceeded"}
     assert (model.asked, model.most_together > 1) == (5, True)
+
+
+async def test_rounds_that_waited_into_a_new_period_keep_to_its_budget(start, monkeypatch):
+    period = [int(time.time()) + 3600]
+    monkeypatch.setattr(Budget, "period_end", lambda self, now: period[0])
+    monkeypatch.setattr(Account, "is_current", property(lambda self: self.period_end == period[0]))
+    release = asyncio.Event()
+
+    class Held(Dear):
+        async def reply(self, request, on_text):
+            await release.wait()
+            return await super().reply(request, on_text)
+
+    budgets = Budgets(user=Budget(tokens=2500))
+    me = (await start(model := Held([]), [look], limits=Limits(output_tokens=3000), budgets=budgets)).for_user(ANN)
+    runs = [await me.submit("hi") for _ in range(10)]
+    period[0] += 1
+    release.set()
+    assert {(await me.wait(run.id)).error.code for run in runs} == {"budget_exceeded"}
+    assert model.asked == 3
+
+
+async def test_a_round_that_waited_obeys_a_switch(start):
+    release, asked = asyncio.Event(), []
+
+    async def held(request):
+        asked.append(request)
+        await release.wait()
+        return "done"
+
+    runtime = await start(held, budgets=Budgets(user=monthly(tokens=100)))
+    runs = [await runtime.for_user(ANN).submit("hi") for _ in range(2)]
+    await eventually(
+        lambda: asked and any(each.line.locked() for each in runtime.node().host.ledger._accounts.values())
+    )
+    await runtime.operator.stop(tenant="acme", by="olga")
+    release.set()
+    assert ((await runtime.for_user(ANN).wait(runs[1].id)).error.code, len(asked)) == ("forbidden", 1)
 
 
 async def test_a_round_that_is_cancelled_makes_room_for_the_next(start):

@@ -32,7 +32,7 @@ def chat(
         provider = provider_for(model, **({"base_url": base_url} if base_url else {}))
         for each in runtime.agents.values():
             each.model, each.fallback = provider, None
-        runtime.budgets = Budgets()  # those of the application may need a price, which this model has not been given
+        runtime.budgets = Budgets(user=None)  # a trial spends no user's budget, and its model may have no price
     identity = Identity(user, tenant, role or ())
     runtime.worker, runtime.only_owner = True, identity.owner
     with runtime.sync as blocking:

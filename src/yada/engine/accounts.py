@@ -47,6 +47,10 @@ class Account:
         return self.saved.plus(self.unsaved)
 
     @property
+    def is_current(self) -> bool:
+        return self.period_end > time.time()
+
+    @property
     def is_fresh(self) -> bool:
         return time.time() - self.read_at < SAVE_SECONDS
 
@@ -54,7 +58,7 @@ class Account:
     def is_worth_keeping(self) -> bool:
         if self.unsaved != NOTHING or self.rounds or self.line.locked():
             return True
-        return self.period_end > time.time() and (self.is_fresh or bool(self.budget.used_up(self.saved, NEAR)))
+        return self.is_current and (self.is_fresh or bool(self.budget.used_up(self.saved, NEAR)))
 
     @property
     def has_slack(self) -> bool:
@@ -67,8 +71,6 @@ class Account:
 
     def has_room(self) -> bool:
         """Whether some tokens and cost would be left after the rounds under way. Raises if none are left now."""
-        if self.period_end <= time.time():
-            return True  # it was renewed during the wait
         spent = self.spent._replace(runs=-1)  # the run itself has been admitted
         self.check(spent)
         return not (self.rounds and self.budget.used_up(spent.plus(self.reserved)))

@@ -15,6 +15,7 @@ from yada.core.calling import uninterrupted
 from yada.core.errors import Throttled, Unavailable
 from yada.core.transaction import Transaction
 from yada.engine.accounts import Account, Save
+from yada.store import controls
 from yada.store.store import Store
 
 PATIENCE_SECONDS = 10
@@ -57,12 +58,16 @@ class Ledger:
     @asynccontextmanager
     async def reserving(self, tenant: str, user: str, most: Spent) -> AsyncIterator[None]:
         """Wraps a round and its commit. It waits while others may use up a budget, and raises Throttled if they do."""
-        with ExitStack() as releases:
-            for account in map(self._kept, self._accounts_of(tenant, user)):
-                if account.budget.is_metered:
-                    await self._reserve(account, most)
-                    releases.callback(account.release, most)
-            yield
+        while True:
+            with ExitStack() as releases:
+                for account in map(self._kept, self._accounts_of(tenant, user)):
+                    if account.budget.is_metered:
+                        if not await self._reserve(account, most):
+                            break
+                        releases.callback(account.release, most)
+                else:
+                    yield
+                    return
 
     def on_commit(self, step: Transaction) -> None:
         if usage := usage_added(step):
@@ -79,16 +84,20 @@ class Ledger:
         async with self._saving:
             self._accounts = {key: each for key, each in self._accounts.items() if each.is_worth_keeping}
 
-    async def _reserve(self, account: Account, most: Spent) -> None:
+    async def _reserve(self, account: Account, most: Spent) -> bool:
+        """False if its period ended during the wait."""
         async with account.line:
-            while True:
+            while account.is_current:
                 if not account.is_fresh:
-                    async with self._saving:
-                        await uninterrupted(self._save([account], charge=False))
+                    async with self._saving:  # or the total might hold amounts that still count as unsaved
+                        account.saved = await self._store.read(controls.total, account.key)
+                        account.read_at = time.time()
                 if account.has_room():
-                    return account.reserve(most)
+                    account.reserve(most)
+                    return True
                 account.released.clear()
                 await account.released.wait()
+        return False
 
     def _kept(self, account: Account) -> Account:
         """It may have been forgotten since it was looked up."""

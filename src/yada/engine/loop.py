@@ -106,6 +106,7 @@ async def _ask(lease: Lease, gate: Gate) -> None:
     )
     ledger, owner = lease.host.ledger, lease.identity.owner
     async with ledger.reserving(*owner, await _most_spent(lease, request)) if ledger.is_metered else nullcontext():
+        lease.host.switchboard.check(lease.identity.tenant)  # again, since that may have been a long wait
         await _take_round(lease, gate, tools, request)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from yada.core.budgets import ONE_RUN, Spent
+from yada.core.budgets import NOTHING, ONE_RUN, Spent
 from yada.core.records import moment
 from yada.core.switches import Switch, SwitchKind
 from yada.store.dialects import Now
@@ -40,6 +40,11 @@ def spend(connection: sa.Connection, amounts: Mapping[AccountKey, Spent]) -> dic
     connection.execute(_upsert(connection, spending, Spent._fields), added)
     keys = {"ends": list({end for end, _ in amounts}), "accounts": [name for _, name in amounts]}
     return {(end, name): Spent(*totals) for end, name, *totals in connection.execute(_TOTALS, keys)}
+
+
+def total(connection: sa.Connection, key: AccountKey) -> Spent:
+    found = connection.execute(_TOTALS, {"ends": [key[0]], "accounts": [key[1]]}).first()
+    return Spent(*found[2:]) if found else NOTHING
 
 
 def is_first(connection: sa.Connection, mark: AccountKey) -> bool:
