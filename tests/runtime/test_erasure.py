@@ -1,4 +1,6 @@
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -79,6 +81,17 @@ async def test_sqlites_files_are_private_and_keep_no_erased_text(start, tmp_path
     else:
         await runtime.for_user(ANN).delete_conversation(run.conversation_id)
     assert not files_with(MARKER, folder)
+
+
+async def test_text_that_a_reader_kept_in_sqlites_log_goes_once_it_has_finished(start, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    runtime = await start(script, store=f"sqlite:///{folder}/yada.db")
+    await runtime.for_user(ANN).run(MARKER)
+    with closing(sqlite3.connect(folder / "yada.db")) as backup:
+        backup.executescript("BEGIN; SELECT * FROM yada_journal")
+        await runtime.operator.erase(tenant="acme")
+        assert files_with(MARKER, folder)
+    await eventually(lambda: not files_with(MARKER, folder))
 
 
 async def test_live_and_unresolved_conversations_are_spared_and_named(start):

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 
+import psycopg
 import pytest
 
 from tests.faults.network import Relay
@@ -101,6 +102,32 @@ async def test_a_node_frozen_in_a_transaction_loses_its_locks(relay, open_store,
     relay.cut()
     await stuck
     assert await texts(other, ids[0]) == ["Hello", "meanwhile", "thawed"]
+
+
+@only("postgresql")
+async def test_a_stalled_session_of_another_program_is_left_alone(open_store, store):
+    node = await open_store()
+    node._dialect.idle_seconds = 0
+    stalled = "SELECT 1 FROM pg_stat_activity WHERE starts_with(query, 'COPY') AND wait_event = 'ClientRead'"
+    with psycopg.connect(store) as other, other.cursor().copy("COPY yada_conversations FROM STDIN"):
+        await eventually(lambda: sql(store, stalled))
+        await node.read(node._dialect.end_frozen)
+        assert sql(store, stalled)
+
+
+@only("postgresql")
+async def test_an_answer_that_is_not_postgresqls_ends_the_connection(relay, open_store):
+    node = await open_store(relay.url)
+    id = (await submit(node)).head.id
+    await node.commit(id, say("prepared"))
+
+    def answer_as_a_proxy(link):
+        link.is_silent = True
+        link.client.sendall(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+
+    relay.on_request = once(b"once", answer_as_a_proxy)
+    await node.commit(id, say("once"))
+    assert (relay.on_request.happened, await texts(node, id)) == (True, ["Hello", "prepared", "once"])
 
 
 @only("postgresql", "pgbouncer")

@@ -35,6 +35,5 @@ async def erase(store: Store, only: oversight.Conditions) -> Erasure:
                 result.erased += 1
             else:
                 result.spared[id] = fate
-    if result.erased:
-        await store.purge()
+    await store.purge()
     return result

@@ -69,9 +69,8 @@ class Lane:
                     with self._dialect.begin(connection):
                         result = change(connection, *args, **kwargs)
                     connection.commit()
-                except BaseException as error:
+                except BaseException:
                     _roll_back(connection)
-                    self._dialect.clear_the_way(connection, error)
                     raise
                 return result
 

@@ -1,6 +1,7 @@
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -17,6 +18,7 @@ from yada.store.watch import Watches
 # How long a statement may go unanswered. Steps and renewals wait only for locks, but a report may take a while.
 STEP_SECONDS = 10
 QUERY_SECONDS = 30
+PURGE_SECONDS = 2
 
 
 class Store:
@@ -35,7 +37,8 @@ class Store:
         self.recent = self._committer.recent
         self._watches = Watches(self._reads)
         self._hints: Hints | None = None
-        self._pings: list[asyncio.Task[None]] = []
+        self._duties: list[asyncio.Task[None]] = []
+        self._is_purged = True
         self.read, self.write, self.watch = self._reads.read, self._chores.write, self._watches.watch
         self.listeners: list[Callable[[Transaction], None]] = [self._watches.publish]
         """Called with each step that this process commits, before its author resumes. They must not raise."""
@@ -49,7 +52,11 @@ class Store:
                 self._dialect, self._chores, {"queued": self.work_queued, "changed": self._watches.hint}
             )
         if seconds := self._dialect.ping_seconds:
-            self._pings = [asyncio.create_task(_keep_open(lane, seconds), name="yada-ping") for lane in self._writers]
+            for lane in self._writers:
+                self._every(seconds, partial(lane.read, _ping))
+        if self._dialect.must_end_frozen:
+            self._every(self._dialect.idle_seconds / 2, partial(self.read, self._dialect.end_frozen))
+        self._every(PURGE_SECONDS, self._finish_purge)
 
     def commit(
         self, conversation: str | Head, rule: Rule, fingerprints: Sequence[str] = ()
@@ -58,8 +65,9 @@ class Store:
         return self._committer.commit(Step(conversation, rule, fingerprints))
 
     async def purge(self) -> None:
-        """After an erasure."""
-        await self._chores.read(self._dialect.purge)
+        """After an erasure. If it cannot be done now, it is tried until it can."""
+        self._is_purged = False
+        self._is_purged = await self._chores.read(self._dialect.purge)
 
     async def flush(self) -> None:
         """Wait for the steps queued so far."""
@@ -68,12 +76,25 @@ class Store:
     async def close(self) -> None:
         await self.flush()
         await self._watches.close()
-        for ping in self._pings:
-            ping.cancel()
+        for duty in self._duties:
+            duty.cancel()
         if self._hints:
             await self._hints.close()
         for lane in (self._reads, *self._writers):
             await lane.close()
+
+    async def _finish_purge(self) -> None:
+        if not self._is_purged:
+            await self.purge()
+
+    def _every(self, seconds: float, duty: Callable[[], Awaitable[object]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(seconds)
+                with suppress(Unavailable):
+                    await duty()
+
+        self._duties.append(asyncio.create_task(repeat(), name="yada-store"))
 
     def _publish(self, step: Transaction) -> None:
         for listener in self.listeners:
@@ -88,8 +109,5 @@ class Store:
             self._hints.give("changed")  # whoever follows the run is not here
 
 
-async def _keep_open(lane: Lane, seconds: float) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        with suppress(Unavailable):
-            await lane.read(lambda connection: connection.scalar(sa.select(1)))
+def _ping(connection: sa.Connection) -> None:
+    connection.scalar(sa.select(1))

@@ -79,7 +79,7 @@ class Dialect:
     begin_sql: str
     marker = "%s"
     single_writer = False
-    can_notify = can_swap = False
+    can_notify = can_swap = must_end_frozen = False
     ping_seconds: float | None = None
     """How often a connection that writes must be used, if the server would otherwise end it."""
 
@@ -136,11 +136,13 @@ class Dialect:
         result = connection.exec_driver_sql(sql, parameters)
         return result.all() if result.returns_rows else []
 
-    def clear_the_way(self, connection: sa.Connection, error: BaseException) -> None:
-        """After a transaction has failed and been rolled back, remove what would make it fail again."""
+    def end_frozen(self, connection: sa.Connection) -> None:
+        """End other nodes' sessions that are frozen with locks held, where the server's idle timeout does not."""
+        raise NotImplementedError
 
-    def purge(self, connection: sa.Connection) -> None:
-        """Outside a transaction, remove the database's own copies of deleted rows, where a client can."""
+    def purge(self, connection: sa.Connection) -> bool:
+        """Remove the database's own copies of deleted rows, where a client can. False if a reader is in the way."""
+        return True
 
     def is_transient(self, error: BaseException) -> bool:
         """Whether the same transaction may succeed if tried again."""

@@ -1,7 +1,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
@@ -41,14 +41,14 @@ _COMMIT: Statement = "COMMIT", ()
 # The server's idle timeout does not run in the middle of a request, so a process that froze there keeps its locks.
 _END_FROZEN = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE datname = current_database() AND usename = session_user AND state = 'active' AND wait_event_type = 'Client'
-AND query_start < clock_timestamp() - make_interval(secs => {})
+WHERE datname = current_database() AND usename = session_user AND application_name = current_setting('application_name')
+AND state = 'active' AND wait_event_type = 'Client' AND query_start < clock_timestamp() - make_interval(secs => %s)
 AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass('yada_conversations') AND mode <> 'AccessShareLock')
 """
 
 
 class PostgreSQL(Dialect):
-    can_notify = can_swap = True
+    can_notify = can_swap = must_end_frozen = True
 
     def __init__(self, url: sa.URL, lease_seconds: float) -> None:
         super().__init__(url.set(drivername="postgresql+psycopg"), lease_seconds)
@@ -57,7 +57,7 @@ class PostgreSQL(Dialect):
         self.url = self.url.set(query={})
         # Set per transaction, since a pooler may give each one a different session.
         settings = (
-            f"SELECT set_config('lock_timeout', '{_milliseconds(min(LOCK_WAIT_SECONDS, self.idle_seconds))}', true),"
+            f"SELECT set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', true),"
             f" set_config('idle_in_transaction_session_timeout', '{_milliseconds(self.idle_seconds)}', true),"
             " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
         )
@@ -109,10 +109,8 @@ class PostgreSQL(Dialect):
             saved = driver.send(self._settings, swapping(was, now, changes))
         return saved[0][0] if saved else None
 
-    def clear_the_way(self, connection: sa.Connection, error: BaseException) -> None:
-        if isinstance(getattr(error, "orig", None), psycopg.errors.LockNotAvailable):
-            with suppress(sa.exc.DBAPIError), self._driver(connection) as driver:
-                driver.send((_END_FROZEN, [self.idle_seconds]))
+    def end_frozen(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(_END_FROZEN, (self.idle_seconds,))
 
     @contextmanager
     def _driver(self, connection: sa.Connection) -> Iterator[Connection]:

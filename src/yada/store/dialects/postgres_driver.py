@@ -7,7 +7,7 @@ import psycopg
 from psycopg import generators
 from psycopg.abc import PQGen
 from psycopg.adapt import Transformer
-from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 Statement = tuple[str, Sequence[str | float | None]]
@@ -79,7 +79,9 @@ class Connection(psycopg.Connection[Any]):
         yield from generators.send(self.pgconn)
         results: list[PGresult] = []
         while not (results and results[-1].status == ExecStatus.PIPELINE_SYNC):
-            results += yield from generators.fetch_many(self.pgconn)
+            results += (last := (yield from generators.fetch_many(self.pgconn)))
+            if self.closed or any(each.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"FATAL" for each in last):
+                raise psycopg.OperationalError(self.pgconn.get_error_message())  # no sync will come
         return results[:-1]
 
     def _prepare(self, sql: str) -> bytes | None:

@@ -55,8 +55,12 @@ class SQLite(Dialect):
         except sqlite3.Error as error:
             raise sa.exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
 
-    def purge(self, connection: sa.Connection) -> None:
-        self._run(connection, "PRAGMA wal_checkpoint(TRUNCATE)", [()])
+    def purge(self, connection: sa.Connection) -> bool:
+        connection.exec_driver_sql("PRAGMA busy_timeout = 50")  # commits wait meanwhile
+        try:
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
 
     def is_transient(self, error: BaseException) -> bool:
         return _code(error) in _TRANSIENT
