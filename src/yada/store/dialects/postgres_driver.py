@@ -79,9 +79,10 @@ class Connection(psycopg.Connection[Any]):
         yield from generators.send(self.pgconn)
         results: list[PGresult] = []
         while not (results and results[-1].status == ExecStatus.PIPELINE_SYNC):
-            results += (last := (yield from generators.fetch_many(self.pgconn)))
-            if self.closed or any(each.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"FATAL" for each in last):
-                raise psycopg.OperationalError(self.pgconn.get_error_message())  # no sync will come
+            fetched = yield from generators.fetch_many(self.pgconn)
+            if self.closed or any(map(_ends_session, fetched)):  # then no sync will come
+                raise psycopg.OperationalError(self.pgconn.get_error_message())
+            results += fetched
         return results[:-1]
 
     def _prepare(self, sql: str) -> bytes | None:
@@ -104,6 +105,10 @@ class Connection(psycopg.Connection[Any]):
                 raise
             self.close()
             raise psycopg.OperationalError(f"the server gave no answer in {self.answer_seconds} s") from None
+
+
+def _ends_session(result: PGresult) -> bool:
+    return result.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"FATAL"
 
 
 def _numbered(sql: str) -> str:
