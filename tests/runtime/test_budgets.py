@@ -7,7 +7,7 @@ import pytest
 from tests.providers.wires import WIRES, Server, Turn
 from tests.support import eventually
 from tests.support.shop import ANN, BOB, ZOE, script
-from yada import Agent, ConfigError, Conflict, Limits, Runtime, Throttled, Unavailable, read
+from yada import Agent, ConfigError, Conflict, Identity, Limits, Runtime, Throttled, Unavailable, read
 from yada.core.budgets import Budget, Budgets
 from yada.core.messages import Reply, Usage
 from yada.engine.accounts import Account, Save
@@ -265,6 +265,16 @@ async def test_the_default_budget_asks_the_store_nothing_and_is_saved_at_shutdow
     async with runtime:
         assert sum(row.runs for row in await saved(runtime)) == 40
     assert runtime.budgets.user.runs == 10_000
+
+
+async def test_users_with_token_budgets_share_their_reads_and_need_no_write(start, monkeypatch):
+    charges, run = [], Save.run
+    monkeypatch.setattr(Save, "run", lambda save, connection: charges.append(save.charge) or run(save, connection))
+    reads, totals = [], controls.totals
+    monkeypatch.setattr(controls, "totals", lambda *args: reads.append(args) or totals(*args))
+    runtime = await start(script, worker=False, budgets=Budgets(user=monthly(tokens=10**6)))
+    await asyncio.gather(*(runtime.for_user(Identity(f"user{n}")).submit("hi") for n in range(50)))
+    assert (any(charges), len(reads) < 10) == (False, True)
 
 
 async def test_a_new_period_starts_afresh_and_old_counters_go(start, any_store, monkeypatch):

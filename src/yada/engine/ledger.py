@@ -1,7 +1,7 @@
 """Enforces budgets across nodes.
 
 The store holds each account's total. While an account is far from its limits, a node counts runs in memory and
-saves them each second, so a submission costs no round trip. Otherwise it checks and counts in one transaction.
+saves them each second, so a submission costs at most a shared read. Otherwise it checks and counts in one transaction.
 Tokens and cost are known only after a reply, so each round first reserves the most that it may spend.
 """
 
@@ -9,6 +9,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from itertools import islice
 
 from yada.core.budgets import NOTHING, ONE_RUN, Budgets, Spent, usage_added
 from yada.core.calling import uninterrupted
@@ -27,6 +28,7 @@ class Ledger:
         self._store, self._budgets = store, budgets
         self._accounts: dict[tuple[tuple[str, ...], int], Account] = {}
         self._saving = asyncio.Lock()
+        self._wanted: set[Account] = set()
         self._in_doubt: Save | None = None
         self.is_metered = budgets.is_metered
 
@@ -35,13 +37,14 @@ class Ledger:
         accounts = self._accounts_of(tenant, user)
         if _charge_in_memory(accounts):
             return accounts
+        self._wanted.update(accounts)
         try:
             await asyncio.wait_for(self._saving.acquire(), PATIENCE_SECONDS)
         except TimeoutError:
             raise Unavailable("The budget could not be checked. Try again shortly.") from None
         try:
-            accounts = self._accounts_of(tenant, user)
-            if _charge_in_memory(accounts):  # whoever held the lock may have made room
+            await self._refresh(accounts := self._accounts_of(tenant, user))
+            if _charge_in_memory(accounts):
                 return accounts
             if refusal := await uninterrupted(self._save(accounts, charge=True)):
                 raise refusal
@@ -83,21 +86,33 @@ class Ledger:
                 await uninterrupted(self._save(changed[start : start + ACCOUNTS_PER_SAVE], charge=False))
         async with self._saving:
             self._accounts = {key: each for key, each in self._accounts.items() if each.is_worth_keeping}
+            self._wanted.intersection_update(self._accounts.values())
 
     async def _reserve(self, account: Account, most: Spent) -> bool:
         """False if its period ended during the wait."""
         async with account.line:
             while account.is_current:
                 if not account.is_fresh:
-                    async with self._saving:  # or the total might hold amounts that still count as unsaved
-                        account.saved = await self._store.read(controls.total, account.key)
-                        account.read_at = time.time()
+                    self._wanted.add(account)
+                    async with self._saving:
+                        await self._refresh([account])
                 if account.has_room():
                     account.reserve(most)
                     return True
                 account.released.clear()
                 await account.released.wait()
         return False
+
+    async def _refresh(self, needed: Sequence[Account]) -> None:
+        """One read also serves those who wait for the lock. Without the lock, it could see a save that is half done."""
+        if any(each.budget.is_metered and not each.is_fresh for each in needed):
+            await uninterrupted(self._settle_doubt())
+            accounts = {*needed, *islice(self._wanted, ACCOUNTS_PER_SAVE)}
+            self._wanted -= accounts
+            totals = await self._store.read(controls.totals, [account.key for account in accounts])
+            for account in accounts:
+                account.saved, account.read_at = totals[account.key], time.time()
+        self._wanted.difference_update(needed)
 
     def _kept(self, account: Account) -> Account:
         """It may have been forgotten since it was looked up."""
@@ -114,12 +129,15 @@ class Ledger:
         return accounts
 
     async def _save(self, accounts: Sequence[Account], *, charge: bool) -> Throttled | None:
+        await self._settle_doubt()
+        await self._commit(save := Save(accounts, charge=charge))
+        return save.refusal
+
+    async def _settle_doubt(self) -> None:
         if earlier := self._in_doubt:
             await self._commit(earlier)
             if earlier.charge and not earlier.refusal:  # its submission was told that the store is unavailable
                 self.refund(earlier.accounts)
-        await self._commit(save := Save(accounts, charge=charge))
-        return save.refusal
 
     async def _commit(self, save: Save) -> None:
         self._in_doubt = None

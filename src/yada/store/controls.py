@@ -1,7 +1,7 @@
 """What every node must agree on before it acts: budgets' counters and operators' switches."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -38,13 +38,13 @@ def spend(connection: sa.Connection, amounts: Mapping[AccountKey, Spent]) -> dic
     """Add to accounts, which stay locked until the transaction ends, and return their totals."""
     added = [{"period_end": end, "account": name, **amounts[end, name]._asdict()} for end, name in sorted(amounts)]
     connection.execute(_upsert(connection, spending, Spent._fields), added)
-    keys = {"ends": list({end for end, _ in amounts}), "accounts": [name for _, name in amounts]}
-    return {(end, name): Spent(*totals) for end, name, *totals in connection.execute(_TOTALS, keys)}
+    return totals(connection, amounts)
 
 
-def total(connection: sa.Connection, key: AccountKey) -> Spent:
-    found = connection.execute(_TOTALS, {"ends": [key[0]], "accounts": [key[1]]}).first()
-    return Spent(*found[2:]) if found else NOTHING
+def totals(connection: sa.Connection, keys: Collection[AccountKey]) -> dict[AccountKey, Spent]:
+    among = {"ends": list({end for end, _ in keys}), "accounts": [name for _, name in keys]}
+    found = {(end, name): Spent(*spent) for end, name, *spent in connection.execute(_TOTALS, among)}
+    return {key: found.get(key, NOTHING) for key in keys}
 
 
 def is_first(connection: sa.Connection, mark: AccountKey) -> bool:
