@@ -12,7 +12,6 @@ from yada.tools import MCP
 stock = MCP(
     command=[sys.executable, "server.py"],
     cwd=Path(__file__).parent,
-    shared=True,  # the stock is in the process's memory, and is everyone's
     name="stock",
     reads=["count"],
     previews={"reserve": "preview_reserve"},

@@ -6,7 +6,7 @@ import logging
 import os
 import shlex
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -17,9 +17,7 @@ from yada import Context, Identity, Limits, read
 from yada.core.errors import ConfigError
 from yada.engine import receipts
 from yada.tools import MCP, discovery
-from yada.tools.mcp import seats
 from yada.tools.mcp import server as mcp_server
-from yada.tools.mcp import toolset as mcp_toolset
 
 
 @pytest.fixture
@@ -177,7 +175,7 @@ async def test_a_child_that_hangs_is_replaced(child):
     [[pid, _]] = await eventually(child.calls)
     hanging.cancel()
     await asyncio.wait([hanging])
-    toolset._server._seats._health.wait_seconds = 0.2
+    toolset._server._health.wait_seconds = 0.2
     assert await toolset.tools(ctx)
     await eventually(lambda: not is_running(pid))
     assert await tools["p__echo"].call(ctx, {"text": "back"}) == "back"
@@ -204,7 +202,7 @@ async def test_a_server_that_is_down_costs_only_its_tools_until_it_is_back(drive
 async def test_runs_do_not_wait_for_a_server_known_to_be_stuck(remote):
     remote.is_stuck, toolset = True, MCP(remote.url, connect_seconds=0.1)
     assert await toolset.tools(Context(identity=ANN)) == []
-    toolset._server._seats._health.wait_seconds = 10_000  # waiting for this attempt would outlast the test
+    toolset._server._health.wait_seconds = 10_000  # waiting for this attempt would outlast the test
     assert await toolset.tools(Context(identity=Identity("bo"))) == []
     await toolset.close()
 
@@ -217,7 +215,7 @@ async def test_an_endless_list_is_given_up(remote, drive, caplog, monkeypatch):
 
 
 async def test_idle_sessions_are_closed(remote, monkeypatch):
-    monkeypatch.setattr(seats, "MAX_IDLE_USERS", 2)
+    monkeypatch.setattr(mcp_server, "MAX_IDLE_USERS", 2)
     async with AsyncExitStack() as stack:
         stack.push_async_callback((toolset := MCP(remote.url)).close)
         for user in "abcde":
@@ -226,43 +224,31 @@ async def test_idle_sessions_are_closed(remote, monkeypatch):
     assert not remote.sessions
 
 
-@pytest.mark.parametrize("shared", [False, True])
-async def test_owners_share_a_child_only_by_choice(child, drive, shared):
-    agent = await drive(child.toolset(reads=["grow", "echo"], **{"shared": True} if shared else {}))
-    others = Identity("ann", "globex"), Identity("bo", "acme")
-    await agent.read("p__grow")
-    for who in others:
+async def test_one_child_serves_every_owner_and_outlasts_idleness(child, drive, monkeypatch):
+    monkeypatch.setattr(mcp_server, "IDLE_SECONDS", 0)
+    agent = await drive(child.toolset(reads=["echo"]))
+    proposed = await agent.ask("p__pay")
+    for who in (ANN, Identity("ann", "globex"), Identity("bo", "acme")):
         await agent.read("p__echo", who)
-        assert ("p__grown" in await agent.offered(who)) is shared
-    assert len({pid for pid, _ in child.calls()}) == (1 if shared else 3)
+    assert (await agent.approve(proposed)).status == "succeeded"
+    assert len(child.calls()) == 4 and len({pid for pid, _ in child.calls()}) == 1
 
 
-async def test_a_receipt_is_asked_of_the_child_that_got_the_write(child, drive, monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.5)
-    agent = await drive(child.toolset(receipts={"fail": "echo"}))
-    await agent.write("p__fail")
-    await eventually(lambda: len(child.calls()) > 1)
-    assert len({pid for pid, _ in child.calls()}) == 1
+async def test_a_child_for_each_tenant_keeps_them_apart(drive, tmp_path):
+    def notes_of(tenant):
+        command = [sys.executable, "-S", plain.__file__, str(tmp_path / tenant)]
+        return MCP(
+            command=command, name=tenant, reads=["echo"], visible=lambda who: who.tenant == tenant, connect_seconds=60
+        )
 
-
-async def test_children_are_bounded_and_users_wait_their_turn(child, drive, monkeypatch):
-    running, counts, start = set(), [], mcp_toolset.over_stdio
-
-    @asynccontextmanager
-    async def counted(*arguments):
-        running.add(token := object())
-        counts.append(len(running))
-        async with start(*arguments) as streams:
-            yield streams
-        running.remove(token)
-
-    monkeypatch.setattr(mcp_toolset, "over_stdio", counted)
-    agent, users = await drive(child.toolset(reads=["echo"], max_processes=2)), [Identity(user) for user in "abcde"]
-    assert all([await agent.offered(who) for who in users]) and counts == [1]
-    assert await asyncio.gather(*(agent.read("p__echo", who, text=who.user) for who in users)) == list("abcde")
-    assert (max(counts), len({pid for pid, _ in child.calls()})) == (3, 5)
-    monkeypatch.setattr(seats, "IDLE_SECONDS", 0)
-    await eventually(lambda: len(running) == 1)
+    agent, rival = await drive(*map(notes_of, ["acme", "globex"])), Identity("ann", "globex")
+    assert {name.partition("__")[0] for name in await agent.offered(rival)} == {"globex"}
+    for tool in ("acme__echo", "acme__pay"):
+        assert "Unknown tool" in await agent.read(tool, rival)
+    assert (await agent.write("acme__pay")).status == "succeeded"
+    await agent.read("globex__echo", rival)
+    (ours, paid), (theirs, echoed) = ((tmp_path / tenant).read_text().split() for tenant in ("acme", "globex"))
+    assert (paid, echoed) == ("pay", "echo") and ours != theirs
 
 
 @pytest.mark.parametrize("method", ["initialize", "tools/list", "tools/call"])
@@ -307,9 +293,6 @@ async def test_a_child_gets_only_its_environment_and_announces_changes(child, dr
         ({"url": None, "command": "npx 'server"}, "unclosed quote"),
         ({"url": None, "command": ["no-such-program"]}, "was not found"),
         ({"url": None, "command": [sys.executable], "credentials": print}, "either url"),
-        ({"shared": True}, "either url"),
-        ({"shared": "false"}, "true or false"),
-        ({"max_processes": 0}, "whole number"),
         ({"reads": "get_*"}, "must be a list"),
         ({"trust_hints": "false"}, "true or false"),
         ({"name": "a__b"}, "name must be"),

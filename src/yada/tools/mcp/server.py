@@ -1,10 +1,11 @@
-"""One server: what it offers each user, and requests on their behalf."""
+"""One server: who is connected to it, what it offers each of them, and requests on their behalf."""
 
 import asyncio
 import logging
+import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
 import mcp_types as types
@@ -16,9 +17,9 @@ from yada.core.context import Context
 from yada.core.errors import Refused
 from yada.core.text import digest
 from yada.tools.credentials import Credentials, headers_for
+from yada.tools.discovery import BackendHealth, Discovery
 from yada.tools.mcp.failures import kind_of, withheld
-from yada.tools.mcp.seats import Seats
-from yada.tools.mcp.sessions import Link, Unreachable
+from yada.tools.mcp.sessions import Connect, Link, Unreachable
 from yada.tools.redaction import Redactor
 
 log = logging.getLogger("yada.tools")
@@ -29,6 +30,8 @@ Call = Callable[[Client, Context], Awaitable[T]]
 
 MAX_PAGES = 200
 MAX_TOOLS = 2_000
+MAX_IDLE_USERS = 200
+IDLE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,22 +40,36 @@ class Listing:
     digest: str
 
 
-class Server:
-    def __init__(self, label: str, seats: Seats[Listing], credentials: Credentials | None) -> None:
-        self._label, self._seats, self._credentials = label, seats, credentials
+class _Seat:
+    def __init__(self, connect: Connect, health: BackendHealth) -> None:
+        self.offer: Discovery[Listing] = Discovery(health)
+        self.link = Link(connect, health.wait_seconds, self.offer.changed)
 
     async def close(self) -> None:
-        await self._seats.close()
+        await self.offer.close()
+        await self.link.close()
+
+
+class Server:
+    def __init__(
+        self, connect: Connect, health: BackendHealth, credentials: Credentials | None, *, is_shared: bool
+    ) -> None:
+        self._connect, self._health, self._credentials, self._is_shared = connect, health, credentials, is_shared
+        self._seats: OrderedDict[object, _Seat] = OrderedDict()  # least recently used first
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        seats, self._seats = self._seats, OrderedDict()
+        await asyncio.gather(*self._closing, *(seat.close() for seat in seats.values()))
+        self._health.is_down = False
 
     async def listing(self, ctx: Context) -> Listing | None:
         """The last one known, if any."""
-        for seat in self._seats.to_list(ctx):
-            if listing := await seat.offer.get(partial(self._discover, ctx, seat.link)):
-                return listing
-        return None
+        seat = self._seat(ctx)
+        return await seat.offer.get(lambda: self._discover(ctx, seat.link))
 
     async def fresh_listing(self, ctx: Context) -> Listing:
-        listing = self._seats.of(ctx).offer.value = await self.read(ctx, lambda client, _: _list_tools(client))
+        listing = self._seat(ctx).offer.value = await self.read(ctx, lambda client, _: _list_tools(client))
         return listing
 
     async def read(self, ctx: Context, call: Call[T]) -> T:
@@ -64,19 +81,19 @@ class Server:
     async def _ask(self, ctx: Context, how: Callable[..., Awaitable[T]], call: Call[T]) -> T:
         """Whatever the server says leaves here without the credential: results, errors and progress."""
         headers = await self._headers(ctx)
-        seat, redact = self._seats.of(ctx), Redactor(self._credentials, headers)
+        seat, redact = self._seat(ctx), Redactor(self._credentials, headers)
         guarded = replace(ctx, on_progress=lambda text: ctx.progress(redact(text))) if ctx.on_progress else ctx
         try:
             return redact(await how(seat.link, headers, lambda client: call(client, guarded)))
         except Unreachable as error:
-            log.warning("Run %s: %s is unavailable: %s", ctx.run_id, self._label, error)
+            log.warning("Run %s: %s is unavailable: %s", ctx.run_id, self._health.label, error)
             raise Refused("The server cannot be reached, so nothing was done.") from None
         except ConnectionClosedError:
             raise
         except MCPError as error:
             raise MCPError(error.code, redact(error.message)) from None
         except ValidationError as error:
-            raise withheld(ctx, f"{self._label} sent {kind_of(error)}", redact(error.json())) from None
+            raise withheld(ctx, f"{self._health.label} sent {kind_of(error)}", redact(error.json())) from None
         except asyncio.CancelledError:
             seat.offer.expire()  # the next listing finds out whether the server hangs
             raise
@@ -100,8 +117,26 @@ class Server:
         except Refused:
             raise
         except Exception as error:
-            log.exception("Run %s: the credentials of %s failed", ctx.run_id, self._label)
+            log.exception("Run %s: the credentials of %s failed", ctx.run_id, self._health.label)
             raise Refused("The user's credential could not be obtained, so nothing was done.") from error
+
+    def _seat(self, ctx: Context) -> _Seat:
+        # Receipt lookups may use a stronger credential, whose session and tools must not become the user's.
+        key = None if self._is_shared else (ctx.identity.owner, ctx.purpose == "receipt")
+        if key not in self._seats:
+            self._drop_idle()
+            self._seats[key] = _Seat(self._connect, self._health)
+        self._seats.move_to_end(key)
+        return self._seats[key]
+
+    def _drop_idle(self) -> None:
+        for key, seat in list(self._seats.items()):
+            if len(self._seats) < MAX_IDLE_USERS and time.monotonic() - seat.link.last_used < IDLE_SECONDS:
+                return
+            if not seat.link.is_busy and not seat.offer.is_fetching:
+                closing = asyncio.create_task(self._seats.pop(key).close())
+                self._closing.add(closing)
+                closing.add_done_callback(self._closing.discard)
 
 
 async def _list_tools(client: Client) -> Listing:

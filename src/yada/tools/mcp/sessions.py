@@ -97,7 +97,7 @@ class Session:
 
 
 class Link:
-    """One seat's way to an HTTP server or to its child process."""
+    """One user's way to an HTTP server, or everyone's to a child process."""
 
     def __init__(self, connect: Connect, connect_seconds: float, on_change: Callable[[], None]) -> None:
         self.connect, self.connect_seconds, self.on_change = connect, connect_seconds, on_change

@@ -16,8 +16,7 @@ from yada.tools.base import Tool, Toolset, Visible
 from yada.tools.credentials import Credentials, check_credentials
 from yada.tools.discovery import BackendHealth
 from yada.tools.mcp.catalog import Catalog, Helper, Policy
-from yada.tools.mcp.seats import Processes, Seats
-from yada.tools.mcp.server import Listing, Server
+from yada.tools.mcp.server import Server
 from yada.tools.mcp.sessions import Connect
 from yada.tools.mcp.transports import over_http, over_stdio
 from yada.tools.options import flags, positive, texts
@@ -31,11 +30,10 @@ class MCP(Toolset):
 
     Args:
         url: A Streamable HTTP endpoint. Each user has a session of their own.
-        command: Instead of `url`, a program and its arguments, as a list or a line. Each user gets their own process.
+        command: Instead of `url`, a program and its arguments, as a list or a line. One process serves all users, and
+            is not told who they are.
         env: The process's whole environment, apart from PATH.
         cwd: The process's folder.
-        shared: All users share one process, and whatever it keeps in memory.
-        max_processes: How many users have a process at once, on each worker.
         name: Starts each tool's name. By default it is made from the address.
         include: The tools to expose, as names or globs.
         reads: Those that change nothing, and so need no approval. All others are writes.
@@ -58,8 +56,6 @@ class MCP(Toolset):
         command: str | Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str | Path | None = None,
-        shared: bool = False,
-        max_processes: int = 20,
         name: str | None = None,
         include: Sequence[str] = ("*",),
         reads: Sequence[str] = (),
@@ -75,15 +71,13 @@ class MCP(Toolset):
         refresh_seconds: float = 30,
     ) -> None:
         positive("MCP", connect_seconds=connect_seconds, refresh_seconds=refresh_seconds)
-        flags("MCP", trust_hints=trust_hints, resources=resources, shared=shared)
-        if type(max_processes) is not int or max_processes < 1:
-            raise ConfigError(f"MCP: max_processes must be a whole number above 0, not {max_processes!r}.")
-        if url and not (command or env or cwd or shared):
+        flags("MCP", trust_hints=trust_hints, resources=resources)
+        if url and not (command or env or cwd):
             address, connect = _remote(url)
         elif command and not (url or credentials):
             address, connect = _local(command, env or {}, cwd)
         else:
-            raise ConfigError("MCP: give either url, with any credentials, or command, with any env, cwd and shared.")
+            raise ConfigError("MCP: give either url, with any credentials, or command, with any env and cwd.")
         check_credentials(credentials, has_receipts=bool(receipts), prefix="MCP: ")
         self.name = f"mcp_{digest(address):.6}" if name is None else name
         if not _NAME.fullmatch(self.name):
@@ -106,14 +100,11 @@ class MCP(Toolset):
             authorize=authorize,
         )
         health = BackendHealth(f"The MCP server {self.name}", connect_seconds, refresh_seconds)
-        seats: Seats[Listing] = (
-            Seats(connect, health) if url else Processes(connect, health, max_processes, is_shared=shared)
-        )
-        self._server = Server(health.label, seats, credentials)
+        self._server = Server(connect, health, credentials, is_shared=self._is_local)
         self._catalog = Catalog(policy, self._server)
 
     async def open(self) -> None:
-        if self._is_local:  # started now, so that the first run need not wait. Listing involves no user.
+        if self._is_local:  # started now, so that the first run need not wait. Sharing it, no user is involved.
             await self.tools(Context(identity=Identity("yada"), purpose="list"))
 
     async def close(self) -> None:
