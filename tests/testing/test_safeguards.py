@@ -5,17 +5,21 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
+from fastapi import FastAPI
 from pydantic import ValidationError
 
+from tests.support import serving_in_thread
 from yada import Agent, ConfigError, Runtime, write
 from yada.core.messages import Reply
 from yada.providers import Provider
 from yada.testing import Fake, Sandbox, Scenario, call, play, verify
 from yada.testing.stage import open_stage
 from yada.tools import MCP, SQL
+from yada.tools.base import Toolset
 
 CANCEL = [call("cancel_order", order=1), "Done."]
 LOOK = [call("get_order", order=1), "Done."]
@@ -113,6 +117,84 @@ async def test_the_applications_database_gets_no_write_and_no_receipt(tmp_path, 
     assert file.read_bytes() == before
     assert await failed(adds, Runtime(agent, store=store), allow_writes=True) == []
     assert file.read_bytes() != before
+
+
+class Remote(Toolset):
+    def __init__(self):
+        self.cancelled = []
+
+    async def tools(self, ctx):
+        @write
+        def cancel_order(order: int) -> None:
+            self.cancelled.append(order)
+
+        return [cancel_order.tool]
+
+
+@pytest.mark.parametrize("is_app_given", [False, True])
+async def test_a_toolset_is_the_sandboxs_only_if_that_call_built_it(runtime, is_app_given):
+    app, older, built = runtime if is_app_given else None, Remote(), cache(Remote)
+
+    def cancels(toolset):
+        async def sandbox():
+            return Sandbox(Runtime(Agent(Fake("Hi."), tools=[await asyncio.to_thread(toolset)]), deps="its own"))
+
+        return scenario({"operations": "succeeded"}, sandbox=sandbox, decide="approve")
+
+    assert await failed(cancels(lambda: older), app) == ["scenario: sandbox"]
+    assert [await failed(cancels(built), app) for _ in range(2)] == [[], ["scenario: sandbox"]]
+    assert (older.cancelled, built().cancelled) == ([], [1])
+
+
+ASSISTANT = """
+from yada import Agent, Runtime, write
+from yada.testing import Fake
+from yada.tools import OpenAPI
+import urllib.request
+
+@write
+def refund(ctx) -> None:
+    urllib.request.urlopen(ctx.deps + "/refund", b"").close()
+
+def build():
+    return Runtime(Agent(Fake("Hi."), tools=TOOLS), deps=URL)
+"""
+API = 'TOOLS = [OpenAPI(base_url=URL, endpoints={"refund": {"method": "POST", "path": "/refund"}})]'
+
+
+@pytest.mark.parametrize(
+    ("tools", "app", "sandbox"),
+    [
+        (
+            f"{API}; runtime = build()",
+            "import assistant",
+            "import assistant\ndef sandbox(): return Sandbox(assistant.runtime)",
+        ),
+        (API, None, "def sandbox(): import assistant; return Sandbox(assistant.build())"),
+        (
+            "TOOLS = [refund]; runtime = build()",
+            None,
+            "def sandbox(): import assistant; return Sandbox(assistant.runtime)",
+        ),
+    ],
+    ids=["toolset", "toolset imported late", "function"],
+)
+def test_the_command_sends_no_write_when_no_application_is_named(tmp_path, tools, app, sandbox):
+    backend, refunds = FastAPI(), []
+    backend.post("/refund")(lambda: refunds.append(1))
+    (tmp_path / "helpers.py").write_text(f"from yada.testing import Sandbox\n{sandbox}")
+    (tmp_path / "a.yaml").write_text(
+        "{name: Refunds, turns: {say: Go, model: [refund: {}, Done], decide: approve}, expect: {status: completed}}"
+    )
+    if app:
+        (tmp_path / "app.py").write_text(app)
+    command = [sys.executable, "-m", "yada", "eval", "a.yaml"]
+    with serving_in_thread(backend) as url:
+        (tmp_path / "assistant.py").write_text(f"URL = {url!r}{ASSISTANT}{tools}")
+        ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert (refunds, ended.returncode) == ([], 1) and "it is the application's own" in ended.stdout
+        ended = subprocess.run([*command, "--allow-writes"], cwd=tmp_path, capture_output=True, text=True)
+        assert (refunds, ended.returncode) == ([1], 0)
 
 
 @pytest.mark.parametrize(

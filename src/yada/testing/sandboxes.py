@@ -1,6 +1,7 @@
 """Opens a scenario's sandbox, and finds the tools in it that would still reach the application's backend."""
 
 import inspect
+import sys
 import tempfile
 from contextlib import (
     AbstractAsyncContextManager,
@@ -10,6 +11,7 @@ from contextlib import (
     contextmanager,
 )
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from yada.core.errors import ConfigError
@@ -18,17 +20,34 @@ from yada.runtime.runtime import Runtime
 from yada.testing.scenario import Sandbox, wanted
 from yada.tools.base import Toolset
 from yada.tools.functions import FunctionTool
+from yada.tools.moments import Moment
 
 
-def shared_tools(sandboxed: Runtime, agent: Agent, deployed: Runtime | None) -> list[ToolSource]:
+def shared_tools(sandboxed: Runtime, agent: Agent, deployed: Runtime | None, entered: Moment) -> list[ToolSource]:
     """The application's own tools, except the functions that other `deps` can lead to another backend."""
-    if deployed:
-        has_own_deps = _are_apart(sandboxed.deps, deployed.deps)
-        theirs = [_origin(source) for each in deployed.agents.values() for source in each.tools]
-    else:  # with nothing to compare, any function that the sandbox cannot have built may be the application's
-        has_own_deps = sandboxed.deps is not None
-        theirs = [origin for origin in map(_origin, agent.tools) if _is_top_level(origin)]
-    return [each for each in agent.tools if _origin(each) in theirs and not (has_own_deps and _can_use_deps(each))]
+    applications = [deployed] if deployed else _top_level_runtimes()
+
+    def is_shared(source: ToolSource) -> bool:
+        if isinstance(source, Toolset):  # it holds its backend's address, whatever the deps
+            return not source.made_at.follows(entered) or any(_has(each, source) for each in applications)
+        takes_deps = source.takes_context if isinstance(source, FunctionTool) else True
+        if not deployed and _is_top_level(_origin(source)) and not (takes_deps and sandboxed.deps is not None):
+            return True  # the sandbox cannot have built it, and the application may not have been found
+        owners = (each for each in applications if _has(each, source))
+        return any(not (takes_deps and _are_apart(sandboxed.deps, each.deps)) for each in owners)
+
+    return list(filter(is_shared, agent.tools))
+
+
+def _top_level_runtimes() -> list[Runtime]:
+    """Found without waking a lazy module or a proxy, as `vars` and `isinstance` would."""
+    modules = [each for each in list(sys.modules.values()) if issubclass(type(each), ModuleType)]
+    values = (value for each in modules for value in list(object.__getattribute__(each, "__dict__").values()))
+    return [value for value in values if issubclass(type(value), Runtime)]
+
+
+def _has(runtime: Runtime, source: ToolSource) -> bool:
+    return _origin(source) in [_origin(each) for agent in runtime.agents.values() for each in agent.tools]
 
 
 def _are_apart(ours: object, theirs: object) -> bool:
@@ -47,11 +66,6 @@ def _origin(source: ToolSource) -> object:
 
 def _is_top_level(origin: object) -> bool:
     return inspect.isfunction(origin) and "<locals>" not in origin.__qualname__
-
-
-def _can_use_deps(source: ToolSource) -> bool:
-    """A toolset holds its backend's address."""
-    return source.takes_context if isinstance(source, FunctionTool) else not isinstance(source, Toolset)
 
 
 async def enter_sandbox(stack: AsyncExitStack, make: Any) -> Sandbox:

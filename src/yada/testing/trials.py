@@ -28,6 +28,7 @@ from yada.testing.scenario import Expect, Sandbox, Scenario, Turn
 from yada.testing.seen import Seen, observe, transcript_of
 from yada.testing.slips import broken_calls, misspellings
 from yada.testing.stage import Stage, open_stage
+from yada.tools.moments import Moment
 
 
 @dataclass
@@ -95,6 +96,7 @@ async def play(
             stack.enter_context(_capture_log(trial.log))
             if judge:
                 stack.push_async_callback(judge.close)
+            entered = Moment.now()
             if scenario.sandbox:
                 trial.writes, sandbox = "sandbox", await enter_sandbox(stack, scenario.sandbox)
             else:
@@ -102,7 +104,7 @@ async def play(
                 sandbox = Sandbox(runtime)
             stage = stage or await stack.enter_async_context(open_stage())
             is_guarded = bool(scenario.sandbox) and not allow_writes
-            await _Player(scenario, sandbox, stage, trial, judge).play(model, runtime, is_guarded)
+            await _Player(scenario, sandbox, stage, trial, judge).play(model, runtime, entered, is_guarded)
     except Exception as error:  # a broken helper fails its scenario, not the whole evaluation
         trial.failures.append(Failure("scenario", "to run to its end", f"{type(error).__name__}: {error}"))
         trial.log += [] if isinstance(error, ConfigError) else ["".join(traceback.format_exception(error, limit=-3))]
@@ -171,7 +173,9 @@ class _Player:
         self.journal: list[Recorded] = []
         self.is_scripted = True
 
-    async def play(self, model: Provider | str | None, deployed: Runtime | None, is_guarded: bool) -> None:
+    async def play(
+        self, model: Provider | str | None, deployed: Runtime | None, entered: Moment, is_guarded: bool
+    ) -> None:
         scenario, app = self.scenario, self.app
         name = scenario.agent or next(iter(app.agents), "")
         if name not in app.agents:
@@ -184,7 +188,7 @@ class _Player:
         self.is_scripted = isinstance(chosen, Fake | TurnScripts)
         for use in scenario.given:
             await apply(use, self.backend)
-        shared = shared_tools(app, app.agents[name], deployed) if is_guarded else []
+        shared = shared_tools(app, app.agents[name], deployed, entered) if is_guarded else []
         async with self.runtime.hosting(RiggedAgent(app.agents[name], chosen, self.rig, scenario.limits, shared), app):
             self.rig.on_crash = lambda conversation: self.runtime.node().store.commit(conversation, _end_lease)
             await self._converse()

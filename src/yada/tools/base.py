@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from yada.core.context import Context
 from yada.core.errors import ConfigError
@@ -12,6 +12,7 @@ from yada.core.identity import Identity
 from yada.core.messages import ToolSpec
 from yada.core.previews import Preview, Receipt
 from yada.core.text import digest
+from yada.tools.moments import Moment
 from yada.tools.sameness import respelt
 
 T = TypeVar("T")
@@ -82,6 +83,12 @@ class Toolset:
 
     names: Sequence[str] = ()
     """Of its tools, as far as they are known before it is opened."""
+    made_at: Moment
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        toolset = super().__new__(cls)
+        vars(toolset)["made_at"] = Moment.now()  # a subclass may be frozen, and need not call our __init__
+        return toolset
 
     async def open(self) -> None:
         """Raise ConfigError for a mistake in the set-up. A backend that is merely down should not stop the start."""
