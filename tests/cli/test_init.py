@@ -85,7 +85,19 @@ def test_the_store_does_not_depend_on_the_working_folder(init, tmp_path, options
     assert Path("new", file).exists() and not Path(file).exists()
 
 
-@pytest.mark.parametrize("store", ["mysql://me@localhost/app?passwd=", "postgresql://me@localhost/app?sslpassword="])
+@pytest.mark.parametrize(("value", "status"), [("unchecked", 0), ('"{odd}', 1)])
+def test_the_stores_options_are_kept(init, tmp_path, value, status):
+    init("--store", f"sqlite:///y.db?durability={value}")
+    assert "{store}?durability=" in Path("new/app.py").read_text()
+    ended = Command(Path(sys.executable).parent).run("migrate", "new/app.py", cwd=tmp_path)
+    assert ended.returncode == status and ("durability can only be" in ended.stderr) == bool(status), ended.stderr
+    assert Path("new/y.db").exists() != bool(status)
+
+
+@pytest.mark.parametrize(
+    "store",
+    ["mysql://me@localhost/app?passwd=", "postgresql://me@localhost/app?sslpassword=", "sqlite:///y.db?password="],
+)
 def test_a_password_in_the_query_is_not_written_down(init, store):
     assert "export YADA_STORE" in init("--store", f"{store}hunter2")
     assert "hunter2" not in Path("new/app.py").read_text()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 import jinja2
 from sqlalchemy import URL, make_url
@@ -38,7 +39,7 @@ def render(
         )
     model = model or (openapi and NO_CODE_MODEL)
     url = _store_url(store)
-    extras = _EXTRAS[url.get_backend_name()]
+    extras, store_file = _EXTRAS[url.get_backend_name()], _relative_file(url)
     has_password = bool(url.password) or any("pass" in name for name in url.query)  # also passwd and sslpassword
     values = {
         "model": model,
@@ -46,7 +47,8 @@ def render(
         "key_variable": model and _key_variable(model, base_url),
         "needs_driver": bool(extras),
         "store": None if has_password else store.strip(),  # a password does not belong in a file that gets committed
-        "store_file": _relative_file(url),
+        "store_file": None if has_password else store_file,
+        "store_query": f"?{urlencode(url.query, doseq=True)}" if url.query else "",
         "document": openapi and _seen_from(folder, openapi),
         "operations": list_operations(openapi) if openapi else [],
     }
