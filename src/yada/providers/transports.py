@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import cache
 from importlib import import_module
-from ipaddress import ip_address
 from typing import Any
 
 import httpx2
 
 from yada.core.errors import ConfigError
 from yada.core.text import clean
+from yada.loopback import UNPROXIED, is_local
 from yada.providers.base import ProviderError
 from yada.providers.failures import failure
 from yada.providers.reading import Json
@@ -28,12 +28,7 @@ _tls = cache(httpx2.create_ssl_context)
 def is_exposed(url: httpx2.URL | str) -> bool:
     """Whether requests to it leave this machine unencrypted."""
     url = httpx2.URL(url)
-    try:
-        address = ip_address(url.host)
-        is_local = address.is_loopback or address.is_unspecified  # OLLAMA_HOST is often 0.0.0.0
-    except ValueError:
-        is_local = url.host == "localhost"
-    return url.scheme == "http" and not is_local
+    return url.scheme == "http" and not is_local(url.host)
 
 
 class Http:
@@ -76,7 +71,9 @@ class Http:
         if not free:
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=60)
             clients.append(
-                httpx2.AsyncClient(headers=self._headers, timeout=self._timeout, limits=limits, verify=_tls())
+                httpx2.AsyncClient(
+                    headers=self._headers, timeout=self._timeout, limits=limits, verify=_tls(), mounts=UNPROXIED
+                )
             )
             free += clients[-1:] * STREAMS_PER_CLIENT
         client = free.pop()
@@ -142,7 +139,7 @@ class Sdk:
     def client(self) -> Any:
         if self._client is None and self._own_class:
             try:
-                client = self._own_class()
+                client = self._own_class(http_client=self._sdk.DefaultAsyncHttpxClient(mounts=UNPROXIED))
             except Exception as error:  # each names the variable that it lacks, under a type of its own
                 raise ConfigError(f"{self._own_class.__name__} could not start: {error}") from error
             if is_exposed(str(client.base_url)):

@@ -22,6 +22,7 @@ from yada.core.calling import invoke
 from yada.core.context import Context
 from yada.core.errors import ConfigError, Refused
 from yada.core.text import digest
+from yada.loopback import UNPROXIED
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -224,7 +225,7 @@ class TokenExchange(ReadyMade):
     async def _ask(self, grant: dict[str, str]) -> tuple[str, float]:
         """A token, and for how many seconds to keep it."""
         try:
-            async with httpx2.AsyncClient(verify=self._tls, timeout=10) as client:
+            async with httpx2.AsyncClient(verify=self._tls, timeout=10, mounts=UNPROXIED) as client:
                 response = await client.post(self._url, data=grant | self._wanted, auth=self._client)
             answer = response.json()
             if response.is_success:

@@ -1,6 +1,7 @@
 """Previews, versions, certainty and receipts, through a runtime."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 from fastapi.responses import HTMLResponse, JSONResponse, Response
@@ -10,6 +11,7 @@ from tests.support.backends import ANN, document, json_body, shop
 from tests.support.toolsets import levels_that_log
 from yada import Applied, Change, ConfigError, Identity, Preview, Refused
 from yada.cli.protection import describe_tools
+from yada.core.text import to_json
 from yada.engine import receipts
 from yada.testing import call
 from yada.tools import OpenAPI
@@ -29,6 +31,7 @@ ORDERS = document(
 ORDER = {"quantity": 2, "note": "fragile", "cost": 9}
 PATCH, REFUND = call("patch", id="7", body={"quantity": 3, "note": "fragile"}), call("refund", id="7", body={"sum": 5})
 
+FIELDS = {"*": {"fields": ["*"]}, "get": {"fields": ["quantity"]}}
 RECEIPTS = {"receipts": "/receipts", "operations": {"refund": {"receipt": "endpoint"}}}
 
 
@@ -86,7 +89,7 @@ async def test_only_a_strong_etag_is_sent(propose, backend, headers):
 
 
 async def test_a_delete_shows_only_the_fields_that_its_get_may_show(propose):
-    operation = await propose(call("delete", id="7"), operations={"get": {"fields": ["quantity"]}})
+    operation = await propose(call("delete", id="7"), operations=FIELDS)
     assert list(operation.preview.changes) == [Change("quantity", 2, None)]
 
 
@@ -112,7 +115,7 @@ async def test_a_missing_record_can_be_put(propose, backend):
 
 
 async def test_a_field_that_may_not_be_shown_is_not_called_empty(propose):
-    operation = await propose(call("patch", id="7", body={"cost": 9}), operations={"get": {"fields": ["quantity"]}})
+    operation = await propose(call("patch", id="7", body={"cost": 9}), operations=FIELDS)
     assert list(operation.preview.changes) == [Change("cost", "(hidden)", 9)]
 
 
@@ -324,6 +327,16 @@ async def test_a_check_that_cannot_be_asked_about_the_get_is_a_mistake(propose):
         await propose(PATCH, include=["patch"], authorize=lambda body: True)
 
 
+async def test_a_check_that_raises_about_the_get_refuses_only_the_reading(propose, backend, caplog):
+    caplog.set_level("INFO", "yada.tools")
+    options = {"include": ["patch"], "authorize": lambda arguments: arguments["body"]["quantity"] < 10}
+    assert not (await propose(PATCH, **options)).preview.changes
+    assert (await propose.approve()).status == "succeeded"
+    assert writes(backend)[0].headers["if-match"] == '"v1"'
+    assert not [each for each in caplog.records if each.exc_info]
+    assert await propose(call("patch", id="7", body={"quantity": 10}), **options) is None
+
+
 def described(schema, **responses):
     """ORDERS with one schema for the record and the bodies."""
     reference = {"$ref": "#/components/schemas/Order"}
@@ -380,7 +393,7 @@ LISTED = {"properties": {"quantity": {}, "note": {}, "gift": {}, "cost": {"readO
         (LISTED, {"quantity": 3}, {}, [Change("note", "fragile")]),
         ({"allOf": [LISTED]}, {"quantity": 3}, {}, [Change("note", "fragile")]),
         ({"properties": {"order": LISTED}}, {"order": {"quantity": 3}}, {}, [Change("note", "fragile")]),
-        (LISTED, {"quantity": 3}, {"operations": {"get": {"fields": ["quantity"]}}}, [Change("note", "(hidden)")]),
+        (LISTED, {"quantity": 3}, {"operations": FIELDS}, [Change("note", "(hidden)")]),
         (LISTED, {"quantity": 3}, {"fixed": {"note": "user"}}, []),
         (LISTED | {"additionalProperties": True}, {"quantity": 3, "note": "fragile"}, {}, [Change("tag", "x")]),
         ({"type": "object"}, {"quantity": 3, "note": "fragile"}, {}, [Change("cost", 9), Change("tag", "x")]),
@@ -392,50 +405,96 @@ async def test_a_put_lists_the_writable_fields_that_it_removes(propose, backend,
     assert list(operation.preview.changes) == [Change("quantity", 2, 3), *removed]
 
 
-FIELDS = {"get": {"fields": ["quantity"]}}
+@pytest.mark.parametrize(
+    ("get", "write", "is_same"),
+    [
+        ("/o/{id}", "/o/{id}", True),
+        ("/o/{id}", "/o", True),
+        ("/o/{id}", "/o/bulk", True),
+        ("/o/{id}", "/o/{key}/cancel", True),
+        ("/o/{id}", "/o/{id}:cancel", True),
+        ("/o/{id}/", "/o/", True),
+        ("/o/{id}.json", "/o.json", True),
+        ("/o", "/o/{id}/cancel", True),
+        ("/o/search", "/o", True),
+        ("/o/{id}", "/others", False),
+        ("/{shop}/o/{id}", "/{shop}/others/{id}", False),
+        ("/o/{id}/lines", "/o/{id}/cancel", False),
+    ],
+)
+def test_a_write_beside_a_get_with_fields_must_state_its_own(backend, get, write, is_same):
+    paths = {get: {"get": {"operationId": "get"}}}
+    paths.setdefault(write, {})["post"] = {"operationId": "act"}
+
+    def load(include="act", fields=("id",), **own):
+        settings = {"get": {"fields": fields}, "act": own}
+        return OpenAPI(document(paths), base_url=backend.url, include=[include], operations=settings)
+
+    with pytest.raises(ConfigError, match=r'get has fields.* act .*fields = \["\*"\]') if is_same else nullcontext():
+        load()
+    for options in ({"include": "get"}, {"fields": ["*"]}, {"writes": False}):
+        load(**options)
+
+
+def test_a_star_among_fields_is_a_mistake(backend):
+    with pytest.raises(ConfigError, match="alone"):
+        OpenAPI(ORDERS, base_url=backend.url, include=["*"], operations={"patch": {"fields": ["*", "note"]}})
 
 
 @pytest.mark.parametrize(
     ("answer", "own", "told"),
-    [
-        (ORDER, {}, '{"quantity":2}'),
-        (ORDER, {"preview": "none"}, '{"quantity":2}'),
-        (ORDER, {"fields": ["note"]}, '{"note":"fragile"}'),
-        ({"ok": True, "order": ORDER}, {}, '{"ok":true,"order":{"quantity":2}}'),
-        ({"job_id": "j1", "cost": 9}, {}, '{"job_id":"j1"}'),
-        ({"cost": 9}, {}, '{"status":200}'),
-        ("cost=9", {}, '{"status":200}'),
-    ],
+    [(ORDER, ["note"], '{"note":"fragile"}'), (ORDER, ["*"], to_json(ORDER)), ("cost=9", ["note"], '{"status":200}')],
 )
-async def test_a_writes_answer_keeps_to_the_fields_of_its_get(propose, backend, answer, own, told):
+async def test_a_writes_answer_keeps_to_its_own_fields(propose, backend, answer, own, told):
     backend.answers["PATCH"] = JSONResponse(answer)
-    await propose(PATCH, operations=FIELDS | {"patch": own})
+    await propose(PATCH, operations=FIELDS | {"patch": {"fields": own}})
     await propose.approve()
     assert propose.run.output.endswith(told)
 
 
-async def test_a_receipts_result_keeps_to_the_fields_of_its_get(propose, backend, monkeypatch):
+ITEMS = [{"status": 201, "body": {"code": "secret"}}, {"cost": 9}, {"code": 409, "error": "Taken", "cost": 9}]
+STATUSES = [{"status": 201}, {}, {"code": 409, "error": "Taken"}]
+
+
+@pytest.mark.parametrize("by_receipt", [False, True])
+@pytest.mark.parametrize(
+    ("status", "answer", "told"),
+    [
+        (200, ORDER | {"code": "secret", "card": {"status": "secret"}}, {"quantity": 2}),
+        (200, {"success": False, "error": "Out of stock", "cost": 9}, {"success": False, "error": "Out of stock"}),
+        (200, {"ok": False, "errors": {"note": "Too long"}}, {"ok": False, "errors": {"note": "Too long"}}),
+        (200, [{"error": {"why": "Taken"}, "cost": 9}], [{"error": {"why": "Taken"}}]),
+        (201, ORDER | {"status": "declined"}, {"quantity": 2, "status": "declined"}),
+        (207, ITEMS, STATUSES),
+        (207, {"status": "partial", "results": ITEMS, "orders": [ORDER]}, {"status": "partial", "results": STATUSES}),
+        (207, {"items": [{"update": {"status": 409, "cost": 9}}]}, {"items": [{"update": {"status": 409}}]}),
+    ],
+)
+async def test_fields_never_hide_a_failure(propose, backend, monkeypatch, status, answer, told, by_receipt):
     monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 30)
-    backend.answers["PATCH"] = Response(status_code=502)
-    backend.answers["POST /receipts"] = JSONResponse({"status": "applied", "result": ORDER})
-    await propose(PATCH, receipts="/receipts", operations=FIELDS | {"patch": {"receipt": "endpoint"}})
+    backend.answers["PATCH"] = Response(status_code=502) if by_receipt else JSONResponse(answer, status)
+    backend.answers["POST /receipts"] = JSONResponse({"status": "applied", "result": answer})
+    settings = {"patch": {"fields": ["quantity"], "receipt": "endpoint"}}
+    declared = described({}, **{str(status): {}}) if by_receipt else ORDERS
+    await propose(PATCH, described=declared, receipts="/receipts", operations=settings)
     await propose.approve()
-    assert propose.run.output.endswith('{"quantity":2}')
+    assert propose.run.output.endswith(to_json(told))
 
 
-@pytest.mark.parametrize("narrowed", ["get", "patch"])
 @pytest.mark.parametrize(
     ("answer", "told"),
     [
         ({"error": "conflict", "current": ORDER}, ': {"error":"conflict"}'),
         ({"detail": [{"msg": "Too many", "input": ORDER}]}, ': {"detail":[{"msg":"Too many"}]}'),
         ({"errors": {"quantity": ["is odd"], "current": ORDER}}, ': {"errors":{"quantity":["is odd"]}}'),
+        ({"note": ["Long."], "non_field_errors": ["Closed."]}, ': {"note":["Long."],"non_field_errors":["Closed."]}'),
+        ({"base": ["Closed."], "tags": ["cost"], "note": [ORDER]}, ': {"base":["Closed."]}'),
         (ORDER, "."),
     ],
 )
-async def test_with_fields_a_refusal_passes_only_its_error(propose, backend, narrowed, answer, told):
+async def test_with_fields_a_refusal_passes_only_its_error(propose, backend, answer, told):
     backend.answers["PATCH"] = JSONResponse(answer, 409)
-    await propose(PATCH, operations={narrowed: {"fields": ["quantity"]}})
+    await propose(PATCH, operations={"patch": {"fields": ["quantity"]}})
     assert (await propose.approve()).message == f"The application answered 409{told}"
     assert "cost" not in propose.run.output
 
@@ -464,7 +523,7 @@ async def test_an_undeclared_page_is_no_proof_of_a_write(propose, backend, answe
     assert ((await propose.approve()).status, len(writes(backend))) == (outcome, 1)
 
 
-@pytest.mark.parametrize("settings", [{}, FIELDS])
+@pytest.mark.parametrize("settings", [{}, FIELDS, {"patch": {"fields": ["job"]}}])
 @pytest.mark.parametrize(
     ("answer", "told"),
     [

@@ -54,6 +54,7 @@ def build_runtime(settings: Settings, document: dict[str, Any], worker: str | No
         # The name lets the demo kill the very worker that is sending a write.
         return {"authorization": f"Bearer {await assertion(ctx)}", "x-worker": worker or "service"}
 
+    changed = ["id", "candidate", "stage", "note"]
     hiring = OpenAPI(
         document,
         base_url=settings.backend_url,
@@ -63,10 +64,10 @@ def build_runtime(settings: Settings, document: dict[str, Any], worker: str | No
         credentials=credentials,
         operations={
             "list_applications": {"fields": ["id", "candidate", "job", "stage"]},
-            "move_application": {"roles": ["recruiter"], "receipt": "endpoint"},
-            "reject_application": {"roles": ["recruiter"], "receipt": "endpoint"},
-            "set_note": {"roles": ["recruiter"], "receipt": "endpoint"},
-            "withdraw_application": {"roles": ["applicant"], "receipt": "endpoint"},
+            "move_application": {"roles": ["recruiter"], "receipt": "endpoint", "fields": changed},
+            "reject_application": {"roles": ["recruiter"], "receipt": "endpoint", "fields": changed},
+            "set_note": {"roles": ["recruiter"], "receipt": "endpoint", "fields": changed},
+            "withdraw_application": {"roles": ["applicant"], "receipt": "endpoint", "fields": changed},
         },
     )
     # The lease and the tool's deadline are short so that a visitor soon sees a takeover, and can soon rule on a write.

@@ -1,11 +1,12 @@
 """Makes a tool of an operation and its settings."""
 
+import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from yada.core.context import Context
-from yada.core.errors import ConfigError, Refused
+from yada.core.errors import ConfigError
 from yada.core.previews import Preview, Receipt
 from yada.tools.base import Arguments, Hook, Tool, Visible
 from yada.tools.external import all_of, allows, python_hook, schema_validator
@@ -16,6 +17,8 @@ from yada.tools.openapi.operation import HTTPOperation
 from yada.tools.openapi.requests import build_request
 from yada.tools.openapi.settings import Function, Settings
 from yada.tools.options import for_roles
+
+log = logging.getLogger("yada.tools")
 
 _WRITES_ONLY = ("summary", "effects", "irreversible", "preview", "receipt")
 
@@ -82,7 +85,10 @@ def permission(
     async def may_call(ctx: Context, arguments: Arguments) -> bool:
         try:
             return await allows(visible, ctx.identity) and await allows(authorized, ctx, arguments)
-        except Refused:
+        except Exception:  # no fault: a toolset's check may be written for its included writes alone
+            log.debug(
+                "Run %s: a check on %s raised, so the card has no record", ctx.run_id, operation.name, exc_info=True
+            )
             return False
 
     return may_call

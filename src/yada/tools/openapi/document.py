@@ -13,6 +13,7 @@ import httpx2
 
 from yada.core.errors import ConfigError, Unavailable
 from yada.core.pointers import follow
+from yada.loopback import UNPROXIED
 from yada.tools.openapi.parsing import MAX_DOCUMENT_BYTES, parse
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -154,7 +155,7 @@ def _read(file: Path) -> bytes:
 
 def _fetch(url: str) -> bytes:
     content = bytearray()
-    with httpx2.stream("GET", url, timeout=10) as response:
+    with httpx2.Client(timeout=10, mounts=UNPROXIED) as client, client.stream("GET", url) as response:
         for chunk in response.raise_for_status().iter_bytes():
             content += chunk
             if len(content) > MAX_DOCUMENT_BYTES:

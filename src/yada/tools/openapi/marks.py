@@ -39,6 +39,10 @@ def declares_page(document: Document, operation: Listed) -> bool:
     return any("html" in str(kind).lower() for each in responses for kind in _table(each.get("content")))
 
 
+def declares_statuses(operation: Listed) -> bool:
+    return "207" in map(str, _table(operation.definition.get("responses")))
+
+
 def _successes(operation: Listed) -> list[Any]:
     responses = _table(operation.definition.get("responses"))
     return [each for status, each in responses.items() if str(status).startswith("2")] or [responses.get("default")]

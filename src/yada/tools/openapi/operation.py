@@ -1,8 +1,9 @@
 """Calls one operation of a backend: the read or write itself, its preview and its receipt."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from yada.tools.external import AMBIGUOUS_REFUSALS, preview_from, receipt_from
 from yada.tools.openapi import cards
 from yada.tools.openapi.endpoints import Endpoint
 from yada.tools.openapi.marks import Marks
-from yada.tools.openapi.narrowing import narrowed, narrowed_if_record
+from yada.tools.openapi.narrowing import error_in, narrowed, with_outcome
 from yada.tools.openapi.requests import FixedValues, Request, Routes, build_request, with_fixed_fields
 from yada.tools.openapi.settings import fixed_value
 from yada.tools.openapi.transport import BackendError, Response, Transport
@@ -49,9 +50,9 @@ class HTTPOperation:
     sources: Mapping[str, Any]
     """Where fixed values come from."""
     fields: list[str] | None
-    record_fields: list[str] | None = None
-    """On a write: the `fields` of its path's GET, since it may answer with that record."""
     answers_with_page: bool = False
+    answers_by_item: bool = False
+    """Whether it declares a 207, since a receipt does not say what the status was."""
     reader: "HTTPOperation | None" = None
     """The GET that previews this write."""
     may_read: Hook[bool] | None = None
@@ -59,7 +60,8 @@ class HTTPOperation:
     marks: Marks = field(default_factory=Marks)
 
     async def read(self, ctx: Context, arguments: Arguments) -> Any:
-        return self._result(self._checked(await self._send(ctx, self._request(ctx, arguments))))
+        response = await self._send(ctx, self._request(ctx, arguments))
+        return self._result(self._checked(response, arguments), narrowed)
 
     async def write(self, ctx: Context, arguments: Arguments, receipt: Hook[Receipt] | None) -> Any:
         response = await self.send_write(ctx, arguments)
@@ -81,7 +83,7 @@ class HTTPOperation:
         note = _QUALIFIED.get(response.status)
         if response.succeeded and response.shortfall:
             return f"{note or 'Done.'} The application's answer is left out: {response.shortfall}."
-        result = self._result(self._checked(response))
+        result = self._result(self._checked(response, arguments), partial(with_outcome, by_item=response.status == 207))
         return f"{note}\n{result if isinstance(result, str) else to_json(result)}" if note else result
 
     async def send_write(self, ctx: Context, arguments: Arguments) -> Response:
@@ -108,7 +110,7 @@ class HTTPOperation:
         method, fields = self.endpoint.method, self.reader.fields
         if response.status == 404 and method == "PUT":
             return Preview(self.title, ABSENT, cards.changes(self.endpoint, self.marks, None, arguments))
-        record = self.reader._checked(response).value()
+        record = self.reader._checked(response, shared).value()
         changes = cards.changes(self.endpoint, self.marks, narrowed(record, fields, mask=method != "DELETE"), arguments)
         # What the card hides must not blind the check to what this write would overwrite.
         unmasked = replace(self.marks, secret=frozenset())
@@ -128,7 +130,7 @@ class HTTPOperation:
         if fields := {name: value for (location, name), value in fixed.items() if location == "body"}:
             complete["body"] = with_fixed_fields(arguments.get("body", {}), fields)
         response = await self._post(ctx, self.backend.previews_url, self.name, complete)
-        return preview_from(self._checked(response).value())
+        return preview_from(self._checked(response, arguments).value())
 
     async def receipt(self, ctx: Context, arguments: Arguments) -> Receipt:
         about = {"tool": self.name, "tenant": ctx.identity.tenant, "user": ctx.identity.user}
@@ -137,7 +139,9 @@ class HTTPOperation:
         if isinstance(answer, Unknown):  # its words may say what the backend lacks
             log.info("The receipt of %s is unknown: %s. DEBUG logs the answer.", ctx.operation_id, response.status)
             log.debug("The receipt of %s: %.300r", ctx.operation_id, response.text)
-        return Applied(self._narrowed(answer.result)) if isinstance(answer, Applied) else answer
+        if isinstance(answer, Applied) and self.fields:
+            return Applied(with_outcome(answer.result, self.fields, by_item=self.answers_by_item))
+        return answer
 
     def fixed_values(self, identity: Identity) -> FixedValues:
         values = {place: fixed_value(self.sources[key], identity) for place, key in self.endpoint.fixed.items()}
@@ -163,20 +167,13 @@ class HTTPOperation:
         request.headers["content-type"] = "application/json"
         return await self.backend.transport.send(ctx, url or "", replace(request, content=to_json(body).encode()))
 
-    def _result(self, response: Response) -> Any:
-        if response.text and not (self.fields or self.record_fields):
-            return response.text
-        result = self._narrowed(response.value(), has_statuses=response.status == 207) if response.text else None
+    def _result(self, response: Response, narrow: Callable[[Any, list[str]], Any]) -> Any:
+        result = narrow(response.value(), self.fields) if self.fields else response.text or None
         return {"status": response.status} if result is None else result
 
-    def _narrowed(self, value: Any, *, has_statuses: bool = False) -> Any:
-        if self.fields or not self.record_fields:
-            return narrowed(value, self.fields)
-        return narrowed_if_record(value, [*self.record_fields, *(["status"] if has_statuses else [])]) or None
-
-    def _checked(self, response: Response) -> Response:
+    def _checked(self, response: Response, arguments: Arguments) -> Response:
         if response.refused:
-            raise response.refusal(error_only=bool(self.fields or self.record_fields))
+            raise response.refusal(partial(error_in, body=arguments.get("body")) if self.fields else None)
         if not response.succeeded:
             hint = "; redirects are not followed, so check base_url and the path" if response.status < 400 else ""
             raise BackendError(f"the backend answered {response.status}{hint}")

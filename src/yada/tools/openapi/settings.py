@@ -14,6 +14,7 @@ from yada.tools.openapi.endpoints import LOCATIONS
 log = logging.getLogger("yada.tools")
 
 Function = Callable[..., Any]
+EVERYTHING = ["*"]
 
 
 def _source(source: Any) -> Any:
@@ -60,6 +61,12 @@ def fixed_value(source: Any, identity: Identity) -> Any:
     return value
 
 
+def _fields(names: list[str]) -> list[str]:
+    if names != EVERYTHING and any("*" in name for name in names):
+        raise ValueError('name each field, or write ["*"] alone to keep everything')
+    return names
+
+
 class Settings(BaseModel):
     """One entry of `operations`."""
 
@@ -72,7 +79,7 @@ class Settings(BaseModel):
     visible: Function | None = None
     authorize: Function | None = None
     fixed: Fixed = {}
-    fields: Annotated[list[str], Field(min_length=1)] | None = None
+    fields: Annotated[list[str], Field(min_length=1), AfterValidator(_fields)] | None = None
     summary: str | None = None
     effects: list[str] = []
     irreversible: bool | None = None

@@ -20,11 +20,11 @@ from yada.tools.external import portable_name
 from yada.tools.mistakes import describe, suggestion
 from yada.tools.openapi.assembly import HTTPTool, assemble, check_read_settings, is_write, permission
 from yada.tools.openapi.document import Document, Inexpressible, Listed, Source, is_url
-from yada.tools.openapi.endpoints import endpoint_of
-from yada.tools.openapi.marks import declares_page, marks_of
+from yada.tools.openapi.endpoints import PLACEHOLDER, endpoint_of
+from yada.tools.openapi.marks import declares_page, declares_statuses, marks_of
 from yada.tools.openapi.operation import Backend, HTTPOperation
 from yada.tools.openapi.requests import Routes
-from yada.tools.openapi.settings import Declared, Function, Options, Settings
+from yada.tools.openapi.settings import EVERYTHING, Declared, Function, Options, Settings
 from yada.tools.openapi.transport import Transport
 
 log = logging.getLogger("yada.tools")
@@ -147,6 +147,7 @@ class OpenAPI(Toolset):
             log.warning("The operation %s is left out: %s", name, why)
         if tools := [built[each.name] for each in chosen + declared if each.name in built]:
             self._require_fixed(tools, chosen + declared)
+        self._require_fields([each for each in chosen + declared if each.name in built], readers.values())
         self.names = [tool.name for tool in tools]
         return tools
 
@@ -170,14 +171,15 @@ class OpenAPI(Toolset):
             title=settings.title or _title(listed),
             endpoint=endpoint_of(document, listed, sources),
             sources=sources,
-            fields=settings.fields,
+            fields=None if settings.fields == EVERYTHING else settings.fields,
         )
 
     def _write(
         self, document: Document, listed: Listed, get: Listed | None, settings: Settings, write: HTTPOperation
     ) -> HTTPOperation:
-        record_fields = self._settings(get).fields if get else None
-        write = replace(write, record_fields=record_fields, answers_with_page=declares_page(document, listed))
+        write = replace(
+            write, answers_with_page=declares_page(document, listed), answers_by_item=declares_statuses(listed)
+        )
         is_automatic = listed.method in ("PUT", "PATCH", "DELETE") and not self._backend.previews_url
         if not (settings.preview == "get" or (get and is_automatic and not settings.preview)):
             return write
@@ -220,6 +222,16 @@ class OpenAPI(Toolset):
                 merged |= own | {"fixed": merged["fixed"] | each.fixed}
         return Settings(**merged)
 
+    def _require_fields(self, included: list[Listed], gets: Iterable[Listed]) -> None:
+        """A write often answers with its record, and only the application knows the shape of that answer."""
+        whole = [each for each in included if is_write(each.method, own := self._settings(each)) and not own.fields]
+        for get in (each for each in gets if self._settings(each).fields not in (None, EVERYTHING)):
+            if names := [each.name for each in whole if _is_same_resource(get.path, each.path)]:
+                raise ConfigError(
+                    f"{get.name} has fields, but the answer of {', '.join(names)} could show what they hide. Under "
+                    'operations.NAME, give each such write its own fields, or fields = ["*"] to keep everything.'
+                )
+
     def _require_fixed(self, tools: list[HTTPTool], listed: list[Listed]) -> None:
         """A misspelt name would leave the real parameter to the model."""
         tables = {f"operations.{glob}.fixed": (glob, each.fixed) for glob, each in self._options.operations.items()}
@@ -244,6 +256,15 @@ def _bound(tool: HTTPTool, identity: Identity) -> HTTPTool:
     except Refused:
         values = []
     return replace(tool, target=f"{tool.target} #{digest(values):.16}")
+
+
+def _is_same_resource(get_path: str, write_path: str) -> bool:
+    """The path above the GET's, or any in its collection: /orders/{id} has /orders and all that is below that."""
+    get, write = (
+        re.findall(r"[^/:]+", re.sub(r"\.\w+$", "", PLACEHOLDER.sub("{}", path))) for path in (get_path, write_path)
+    )
+    collection = get[:-1] if get[-1:] == ["{}"] else get
+    return write == get[:-1] or write[: len(collection)] == collection
 
 
 def _title(listed: Listed) -> str:

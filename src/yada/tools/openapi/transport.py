@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
@@ -13,8 +14,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from yada.core.context import Context
 from yada.core.errors import Refused
 from yada.core.text import to_json
+from yada.loopback import UNPROXIED
 from yada.tools.credentials import CredentialError, Credentials, headers_for
-from yada.tools.openapi.narrowing import error_in
 from yada.tools.openapi.requests import Request
 from yada.tools.redaction import Redactor
 
@@ -56,11 +57,11 @@ class Response:
         except (ValueError, RecursionError):
             return self.text
 
-    def refusal(self, *, error_only: bool = False) -> Refused:
+    def refusal(self, narrow: Callable[[Any], Any] | None = None) -> Refused:
         is_markup = self.text.lstrip().startswith("<")  # a framework's error page is noise, or a stack trace
         detail = "" if is_markup else self.text.strip()
-        if error_only and isinstance(value := self.value(), dict | list):
-            detail = to_json(error) if (error := error_in(value)) else ""
+        if narrow and isinstance(value := self.value(), dict | list):
+            detail = to_json(error) if (error := narrow(value)) else ""
         return Refused(f"The application answered {self.status}" + (f": {detail}" if detail else "."))
 
 
@@ -79,6 +80,7 @@ class Transport:
             timeout=httpx2.Timeout(None, connect=5, pool=10),  # the engine sets the deadline of a call
             # Sooner than servers drop an idle connection: a write that meets the drop would be uncertain.
             limits=httpx2.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=1),
+            mounts=UNPROXIED,
         )
         return self._client
 
