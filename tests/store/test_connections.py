@@ -116,18 +116,18 @@ async def test_a_stalled_session_of_another_program_is_left_alone(open_store, st
 
 
 @only("postgresql")
-async def test_an_answer_that_is_not_postgresqls_ends_the_connection(relay, open_store):
+@pytest.mark.parametrize("together", [1, 2])
+async def test_an_answer_that_is_not_postgresqls_ends_the_connection(relay, open_store, together):
     node = await open_store(relay.url)
-    id = (await submit(node)).head.id
-    await node.commit(id, say("prepared"))
+    ids = [(await submit(node)).head.id for _ in range(together)]
 
     def answer_as_a_proxy(link):
         link.is_silent = True
         link.client.sendall(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
 
     relay.on_request = once(b"once", answer_as_a_proxy)
-    await node.commit(id, say("once"))
-    assert (relay.on_request.happened, await texts(node, id)) == (True, ["Hello", "prepared", "once"])
+    await asyncio.gather(*(node.commit(id, say("once")) for id in ids))
+    assert (relay.on_request.happened, await texts(node, ids[0])) == (True, ["Hello", "once"])
 
 
 @only("postgresql", "pgbouncer")

@@ -55,13 +55,11 @@ class PostgreSQL(Dialect):
         self._is_pooled = self.url.normalized_query.get("pgbouncer", ["false"])[-1] != "false"
         self._options = _DEFAULTS | driver_options(self.url, "The store's URL")
         self.url = self.url.set(query={})
-        # Set per transaction, since a pooler may give each one a different session.
-        settings = (
-            f"SELECT set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', true),"
-            f" set_config('idle_in_transaction_session_timeout', '{_milliseconds(self.idle_seconds)}', true),"
-            " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+        self._settings = (
+            f"SELECT set_config('lock_timeout', '{LOCK_WAIT_SECONDS}s', {{0}}),"
+            f" set_config('idle_in_transaction_session_timeout', '{_milliseconds(self.idle_seconds)}', {{0}}),"
+            " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), {0})"
         )
-        self._settings: Statement = settings, ()
 
     @tls_advice()
     def connect(self, answer_seconds: float | None) -> Any:
@@ -78,10 +76,18 @@ class PostgreSQL(Dialect):
         connection.is_direct = not self._is_pooled and process == connection.info.backend_pid
         return connection
 
+    def prepare_to_write(self, connection: Any) -> None:
+        if connection.is_direct:
+            connection.execute(self._settings.format("false"))
+
+    def _settings_for(self, driver: Connection) -> list[Statement]:
+        """For one transaction, since a pooler may give each a different session."""
+        return [] if driver.is_direct else [(self._settings.format("true"), ())]
+
     @contextmanager
     def begin(self, connection: sa.Connection) -> Iterator[None]:
         driver: Any = connection.connection.driver_connection
-        driver.unsent_begin = _BEGIN, self._settings
+        driver.unsent_begin = _BEGIN, *self._settings_for(driver)
         try:
             yield
         finally:
@@ -106,7 +112,7 @@ class PostgreSQL(Dialect):
     ) -> float | None:
         """One round trip, which the server runs as one transaction."""
         with self._driver(connection) as driver:
-            saved = driver.send(self._settings, swapping(was, now, changes))
+            saved = driver.send(*self._settings_for(driver), swapping(was, now, changes))
         return saved[0][0] if saved else None
 
     def end_frozen(self, connection: sa.Connection) -> None:

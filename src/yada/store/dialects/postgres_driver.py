@@ -52,38 +52,47 @@ class Connection(psycopg.Connection[Any]):
         return begin
 
     def send(self, *statements: Statement) -> list[Any]:
-        """The rows of the last one. This is libpq's own pipeline, since psycopg's waits after each statement."""
-        pgconn, names = self.pgconn, [self._names.get(sql) or self._prepare(sql) for sql, _ in statements]
-        pgconn.enter_pipeline_mode()
+        """The rows of the last one. They run as one transaction, unless they say otherwise."""
+        names = [self._names.get(sql) or self._prepare(sql) for sql, _ in statements]
         try:
-            for name, (sql, values) in zip(names, statements, strict=True):
-                texts = (str(each) if isinstance(each, int | float) else each for each in values)
-                parameters = [None if text is None else text.encode() for text in texts]
-                if name:
-                    pgconn.send_query_prepared(name, parameters)
-                else:
-                    pgconn.send_query_params(_numbered(sql).encode(), parameters)
-            pgconn.pipeline_sync()
-            results = self.wait(self._results())
+            results = self.wait(self._exchange(list(zip(names, statements, strict=True))))
         except BaseException:
             self.close()  # half a request cannot be taken back
             raise
-        pgconn.exit_pipeline_mode()
         for result in results:
             if result.status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
         self._loader.set_pgresult(results[-1])
         return self._loader.load_rows(0, results[-1].ntuples, tuple)
 
-    def _results(self) -> PQGen[list[PGresult]]:
-        yield from generators.send(self.pgconn)
-        results: list[PGresult] = []
+    def _exchange(self, statements: list[tuple[bytes | None, Statement]]) -> PQGen[list[PGresult]]:
+        """Through libpq's own pipeline, since psycopg's waits after each statement."""
+        pgconn, results = self.pgconn, list[PGresult]()
+        if len(statements) == 1:  # a pipeline would make a lone step a tenth slower
+            self._start(*statements[0])
+            results += yield from generators.execute(pgconn)
+            return results
+        pgconn.enter_pipeline_mode()
+        for each in statements:
+            self._start(*each)
+        pgconn.pipeline_sync()
+        yield from generators.send(pgconn)
         while not (results and results[-1].status == ExecStatus.PIPELINE_SYNC):
-            fetched = yield from generators.fetch_many(self.pgconn)
+            fetched = yield from generators.fetch_many(pgconn)
             if self.closed or any(map(_ends_session, fetched)):  # then no sync will come
-                raise psycopg.OperationalError(self.pgconn.get_error_message())
+                raise psycopg.OperationalError(pgconn.get_error_message())
             results += fetched
+        pgconn.exit_pipeline_mode()
         return results[:-1]
+
+    def _start(self, name: bytes | None, statement: Statement) -> None:
+        sql, values = statement
+        texts = (str(each) if isinstance(each, int | float) else each for each in values)
+        parameters = [None if text is None else text.encode() for text in texts]
+        if name:
+            self.pgconn.send_query_prepared(name, parameters)
+        else:
+            self.pgconn.send_query_params(_numbered(sql).encode(), parameters)
 
     def _prepare(self, sql: str) -> bytes | None:
         """Its name, if it can be planned once for the session."""
