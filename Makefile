@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/yada demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev clients/web/node_modules
 	$(BIN)/ruff check

@@ -111,7 +111,9 @@ class MariaDB(Server):
         return f"mysql://root@127.0.0.1:{self.port}"
 
     def options(self):
-        return "--no-defaults", f"--datadir={self.folder}/data", *(["--user=root"] if AS_ROOT else [])
+        # A server that starts deletes the temporary tables that it finds, even another's.
+        folders = f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"
+        return "--no-defaults", *folders, *(["--user=root"] if AS_ROOT else [])
 
     def initialise(self):
         self.prepare(program("mariadb-install-db"), *self.options(), "--auth-root-authentication-method=normal")
