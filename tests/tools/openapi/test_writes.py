@@ -129,6 +129,14 @@ async def test_a_refused_get_refuses_the_proposal(propose, backend):
     assert "No such order" in propose.run.output
 
 
+async def test_a_writes_own_fields_narrow_its_card_but_not_its_state_check(propose, backend):
+    backend.answers["GET"] = JSONResponse(ORDER)
+    operation = await propose(call("delete", id="7"), operations={"delete": {"fields": ["note"]}})
+    assert [each.label for each in operation.preview.changes] == ["note"]
+    backend.answers["GET"] = JSONResponse(ORDER | {"cost": 9000})
+    assert (await propose.approve()).status == "stale"
+
+
 async def test_the_applications_own_card(propose, backend):
     card = {
         "summary": "Refund 5",
@@ -312,7 +320,7 @@ async def test_a_check_that_forgets_to_raise_refuses(propose, check):
 @pytest.mark.parametrize(("changed", "status"), [("quantity", "stale"), ("cost", "succeeded")])
 async def test_fields_never_hide_a_change_that_the_write_would_overwrite(propose, backend, changed, status):
     backend.answers["GET"] = JSONResponse(ORDER)
-    await propose(PATCH, operations={"patch": {"fields": ["note"]}})
+    await propose(PATCH, operations={"*": {"fields": ["note"]}})
     backend.answers["GET"] = JSONResponse(ORDER | {changed: 50})
     assert (await propose.approve()).status == status
 

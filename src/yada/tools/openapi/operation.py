@@ -111,7 +111,8 @@ class HTTPOperation:
         if response.status == 404 and method == "PUT":
             return Preview(self.title, ABSENT, cards.changes(self.endpoint, self.marks, None, arguments))
         record = self.reader._checked(response, shared).value()
-        changes = cards.changes(self.endpoint, self.marks, narrowed(record, fields, mask=method != "DELETE"), arguments)
+        shown = narrowed(record, fields or self.fields, mask=method != "DELETE")
+        changes = cards.changes(self.endpoint, self.marks, shown, arguments)
         # What the card hides must not blind the check to what this write would overwrite.
         unmasked = replace(self.marks, secret=frozenset())
         overwritten = [] if method == "DELETE" else cards.changes(self.endpoint, unmasked, record, arguments)

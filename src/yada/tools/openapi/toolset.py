@@ -198,7 +198,7 @@ class OpenAPI(Toolset):
         own = self._settings(get)
         if own.writes:
             return None
-        settings = Settings(fixed=own.fixed | dict(write.sources), fields=own.fields or write.fields)
+        settings = Settings(fixed=own.fixed | dict(write.sources), fields=own.fields)
         try:
             reader, as_declared = (self._operation(document, get, each) for each in (settings, own))
         except Inexpressible:
