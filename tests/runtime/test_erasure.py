@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tests.support import eventually
 from tests.support.shop import ANN, BOB, ZOE, Shop, approved, script
-from yada import Identity
+from yada import Identity, Runtime
 from yada.core.entries import Summarised
 from yada.runtime import erasure, submissions
 from yada.store import edits, oversight
@@ -83,13 +83,15 @@ async def test_sqlites_files_are_private_and_keep_no_erased_text(start, tmp_path
     assert not files_with(MARKER, folder)
 
 
-async def test_text_that_a_reader_kept_in_sqlites_log_goes_once_it_has_finished(start, tmp_path):
+async def test_text_that_a_reader_kept_in_sqlites_log_goes_once_it_has_finished(start, tmp_path, monkeypatch):
+    monkeypatch.setattr("yada.store.store.PURGE_SECONDS", 0.2)
     (folder := tmp_path / "data").mkdir()
     runtime = await start(script, store=f"sqlite:///{folder}/yada.db")
     await runtime.for_user(ANN).run(MARKER)
     with closing(sqlite3.connect(folder / "yada.db")) as backup:
         backup.executescript("BEGIN; SELECT * FROM yada_journal")
-        await runtime.operator.erase(tenant="acme")
+        async with Runtime([], store=f"sqlite:///{folder}/yada.db") as command:
+            assert (await command.operator.erase(tenant="acme")).erased == 1
         assert files_with(MARKER, folder)
     await eventually(lambda: not files_with(MARKER, folder))
 

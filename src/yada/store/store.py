@@ -18,7 +18,7 @@ from yada.store.watch import Watches
 # How long a statement may go unanswered. Steps and renewals wait only for locks, but a report may take a while.
 STEP_SECONDS = 10
 QUERY_SECONDS = 30
-PURGE_SECONDS = 2
+PURGE_SECONDS = 60
 
 
 class Store:
@@ -38,7 +38,6 @@ class Store:
         self._watches = Watches(self._reads)
         self._hints: Hints | None = None
         self._duties: list[asyncio.Task[None]] = []
-        self._is_purged = True
         self.read, self.write, self.watch = self._reads.read, self._chores.write, self._watches.watch
         self.listeners: list[Callable[[Transaction], None]] = [self._watches.publish]
         """Called with each step that this process commits, before its author resumes. They must not raise."""
@@ -56,7 +55,7 @@ class Store:
                 self._every(seconds, partial(lane.read, _ping))
         if self._dialect.must_end_frozen:
             self._every(self._dialect.idle_seconds / 2, partial(self.read, self._dialect.end_frozen))
-        self._every(PURGE_SECONDS, self._finish_purge)
+        self._every(PURGE_SECONDS, self.purge)
 
     def commit(
         self, conversation: str | Head, rule: Rule, fingerprints: Sequence[str] = ()
@@ -65,9 +64,8 @@ class Store:
         return self._committer.commit(Step(conversation, rule, fingerprints))
 
     async def purge(self) -> None:
-        """After an erasure. If it cannot be done now, it is tried until it can."""
-        self._is_purged = False
-        self._is_purged = await self._chores.read(self._dialect.purge)
+        """After an erasure. A reader may prevent it, and a command may then exit, so every node also repeats it."""
+        await self._chores.read(self._dialect.purge)
 
     async def flush(self) -> None:
         """Wait for the steps queued so far."""
@@ -82,10 +80,6 @@ class Store:
             await self._hints.close()
         for lane in (self._reads, *self._writers):
             await lane.close()
-
-    async def _finish_purge(self) -> None:
-        if not self._is_purged:
-            await self.purge()
 
     def _every(self, seconds: float, duty: Callable[[], Awaitable[object]]) -> None:
         async def repeat() -> None:

@@ -140,9 +140,8 @@ class Dialect:
         """End other nodes' sessions that are frozen with locks held, where the server's idle timeout does not."""
         raise NotImplementedError
 
-    def purge(self, connection: sa.Connection) -> bool:
-        """Remove the database's own copies of deleted rows, where a client can. False if a reader is in the way."""
-        return True
+    def purge(self, connection: sa.Connection) -> None:
+        """Remove the database's own copies of deleted rows, where a client can and no reader needs them."""
 
     def is_transient(self, error: BaseException) -> bool:
         """Whether the same transaction may succeed if tried again."""

@@ -55,10 +55,10 @@ class SQLite(Dialect):
         except sqlite3.Error as error:
             raise sa.exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
 
-    def purge(self, connection: sa.Connection) -> bool:
+    def purge(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("PRAGMA busy_timeout = 50")  # commits wait meanwhile
         try:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
         finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
 
