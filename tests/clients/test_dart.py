@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import eventually, free_port, serving
+from tests.support import client_shop, eventually, free_port, serving
 from tests.support.client_shop import Shop, run_program
+from tests.support.docs import blocks
+from yada.testing import Fake, call
 
 PACKAGE = Path(__file__).parents[2] / "clients/dart"
 
@@ -22,6 +24,28 @@ SCENARIOS = {
     "badNetwork": (["completed"], []),
     "closing": (["waiting"], []),
 }
+
+# What the README's sample leaves to the reader. This user approves every card.
+READER = """
+final auth = Auth(), chat = Chat();
+
+class Auth {
+  String token = 'expired';
+  String renewToken() => token = 'ann';
+}
+
+class Chat {
+  void append(String id, String text) {}
+  void replace(String id, String text) => print(text);
+  void remove(String id) {}
+  void showError(String message) => throw StateError(message);
+  void showCard(String id, {required OperationStatus status, required List<String> lines, void Function()? onApprove}) {
+    if (onApprove == null) return;
+    lines.forEach(print);
+    onApprove();
+  }
+}
+"""
 
 
 def dart(*arguments):
@@ -53,6 +77,21 @@ async def test_a_stream_continues_after_the_service_restarts(scenarios, store):
     async with serving(second.app, port):
         await client
         assert await second.runs() == ["completed"]
+
+
+@pytest.mark.usefixtures("scenarios")
+async def test_the_sample_in_the_readme(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(client_shop, "Model", lambda: Fake([call("refund", order=7), "Done."]))
+    [sample] = blocks("clients/dart/README.md", "dart")
+    imports, start, rest = sample.partition("final yada")
+    shop, program = Shop(store), tmp_path / "sample.dart"
+    async with serving(shop.app) as url:
+        body = start + rest.replace("https://app.example.com/yada", url)
+        program.write_text(f"{imports}{READER}void main() async {{ {body} yada.close(); }}")
+        shown = await dart("--packages=.dart_tool/package_config.json", str(program))
+        assert (await shop.runs(), shop.refunded) == (["completed"], [7])
+    card = ["Refund order 7", 'Status: "paid" → "refunded"', "Emails the buyer", "This cannot be undone.", "order: 7"]
+    assert shown.splitlines() == [*card, "Done."]
 
 
 @pytest.mark.usefixtures("scenarios")

@@ -7,17 +7,24 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support import eventually, missing, serving
+from tests.support import client_shop, eventually, missing, serving
 from tests.support.client_shop import Shop, run_program
+from tests.support.docs import blocks
 from yada import Limits
 from yada.core.errors import Conflict
+from yada.testing import Fake, call
 
 HERE = Path(__file__).parent
+AG_UI_SAMPLE, AI_SDK_SAMPLE = blocks("docs/front-ends.md", "js")
+
+
+def require_packages():
+    if not (HERE / "node_modules").exists():
+        missing("`npm ci` in tests/service/front_ends")
 
 
 async def play(shop, script, *arguments):
-    if not (HERE / "node_modules").exists():
-        missing("`npm ci` in tests/service/front_ends")
+    require_packages()
     async with serving(shop.app) as url:
         await run_program("node", script, url, *arguments, cwd=HERE)
         return await shop.runs(), shop.refunded
@@ -64,6 +71,28 @@ async def test_ai_sdk(store, package, scenario):
     assert await play(shop, "ai-sdk.mjs", scenario, package) == AI_SDK[scenario]
     if scenario == "reads":
         assert shop.pages == [{"order": 7}]
+
+
+@pytest.fixture
+def run_sample(store, monkeypatch):
+    """Runs a script made from a sample in the manual. Gives its output and what happened."""
+    monkeypatch.setattr(client_shop, "Model", lambda: Fake([call("refund", order=7), "Done."]))
+
+    async def run_sample(script):
+        shop = Shop(store)
+        require_packages()
+        async with serving(shop.app) as url:
+            script = script.replace('"/yada/', f'"{url}/')
+            output = await run_program("node", "--input-type=module", "--eval", script, cwd=HERE)
+            return output, await shop.runs(), shop.refunded
+
+    return run_sample
+
+
+@pytest.mark.parametrize(("answer", "refunded"), [("true", [7]), ("false", [])])
+async def test_the_manuals_ag_ui_sample(run_sample, answer, refunded):
+    names = f'const token = "ann", showCard = async ({{ preview }}) => (console.log(preview.summary), {answer});'
+    assert await run_sample(names + AG_UI_SAMPLE) == ("Refund order 7\n", ["completed"], refunded)
 
 
 @pytest.fixture
