@@ -95,6 +95,27 @@ async def test_the_manuals_ag_ui_sample(run_sample, answer, refunded):
     assert await run_sample(names + AG_UI_SAMPLE) == ("Refund order 7\n", ["completed"], refunded)
 
 
+async def test_the_manuals_ai_sdk_sample(run_sample):
+    imports, hook, approval = AI_SDK_SAMPLE.split("\n\n")
+    script = f"""{imports}
+        import {{ createElement, useEffect }} from "react";
+        import {{ create }} from "react-test-renderer";
+        const chatId = "chat-1", token = "ann";
+        function App() {{
+            {hook}
+            const parts = messages[1]?.parts ?? [];
+            const part = parts.find((each) => each.state === "approval-requested");
+            const reply = parts.find((each) => each.type === "text" && each.state === "done")?.text;
+            useEffect(() => void sendMessage({{ text: "Refund order 7" }}), []);
+            useEffect(() => {{ if (part) {{ {approval} }} }}, [part?.approval.id]);
+            useEffect(() => {{ if (reply) console.log(reply); }}, [reply]);
+        }}
+        create(createElement(App));
+    """
+    output, *happened = await run_sample(script)
+    assert (output.splitlines()[-1], *happened) == ("Done.", ["completed"], [7])
+
+
 @pytest.fixture
 async def post(store):
     async with serving(Shop(store).app) as url, httpx2.AsyncClient(base_url=url, trust_env=False) as client:
