@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from yada.core import operation_rules, run_rules
+from yada.core.chores import repeat, stop_all
 from yada.core.errors import LeaseLost, NotFound, Unavailable
 from yada.core.history import History
 from yada.core.ids import new_id
 from yada.core.transaction import Claim, Transaction
 from yada.engine import receipts
-from yada.engine.chores import repeat, stop_all
 from yada.engine.host import Host
 from yada.engine.lease import Lease
 from yada.engine.loop import drive

@@ -9,11 +9,11 @@ from functools import partial
 
 from yada.core import operation_rules
 from yada.core.calling import invoke, within
+from yada.core.chores import repeat, stop_all
 from yada.core.errors import Unavailable
 from yada.core.records import OperationRecord
 from yada.core.transaction import Transaction
 from yada.engine.accounts import SAVE_SECONDS
-from yada.engine.chores import repeat, stop_all
 from yada.engine.host import Host
 from yada.runtime import erasure
 from yada.store import controls, oversight

@@ -1,11 +1,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 import sqlalchemy as sa
 
-from yada.core.errors import Unavailable
+from yada.core.chores import Chore, repeat
 from yada.core.transaction import Head, Rule, Transaction
 from yada.store import migrate
 from yada.store.batch import Step
@@ -37,7 +36,7 @@ class Store:
         self.recent = self._committer.recent
         self._watches = Watches(self._reads)
         self._hints: Hints | None = None
-        self._duties: list[asyncio.Task[None]] = []
+        self._duties: list[Chore] = []
         self.read, self.write, self.watch = self._reads.read, self._chores.write, self._watches.watch
         self.listeners: list[Callable[[Transaction], None]] = [self._watches.publish]
         """Called with each step that this process commits, before its author resumes. They must not raise."""
@@ -50,12 +49,12 @@ class Store:
             self._hints = Hints(
                 self._dialect, self._chores, {"queued": self.work_queued, "changed": self._watches.hint}
             )
+        duties: list[tuple[Callable[[], Awaitable[None]], float]] = [(self.purge, PURGE_SECONDS)]
         if seconds := self._dialect.ping_seconds:
-            for lane in self._writers:
-                self._every(seconds, partial(lane.read, _ping))
+            duties += [(partial(lane.read, _ping), seconds) for lane in self._writers]
         if self._dialect.must_end_frozen:
-            self._every(self._dialect.idle_seconds / 2, partial(self.read, self._dialect.end_frozen))
-        self._every(PURGE_SECONDS, self.purge)
+            duties.append((partial(self.read, self._dialect.end_frozen), self._dialect.idle_seconds / 2))
+        self._duties = [repeat(*duty, at_once=False) for duty in duties]
 
     def commit(
         self, conversation: str | Head, rule: Rule, fingerprints: Sequence[str] = ()
@@ -80,15 +79,6 @@ class Store:
             await self._hints.close()
         for lane in (self._reads, *self._writers):
             await lane.close()
-
-    def _every(self, seconds: float, duty: Callable[[], Awaitable[object]]) -> None:
-        async def repeat() -> None:
-            while True:
-                await asyncio.sleep(seconds)
-                with suppress(Unavailable):
-                    await duty()
-
-        self._duties.append(asyncio.create_task(repeat(), name="yada-store"))
 
     def _publish(self, step: Transaction) -> None:
         for listener in self.listeners:

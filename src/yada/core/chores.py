@@ -13,11 +13,15 @@ log = logging.getLogger("yada.engine")
 Chore = asyncio.Task[None]
 
 
-def repeat(work: Callable[[], Awaitable[None]], seconds: float, wake: asyncio.Event | None = None) -> Chore:
+def repeat(
+    work: Callable[[], Awaitable[None]], seconds: float, wake: asyncio.Event | None = None, *, at_once: bool = True
+) -> Chore:
     woken = wake or asyncio.Event()
 
     async def forever() -> None:
         task = asyncio.current_task()
+        if not at_once:
+            await asyncio.sleep(seconds)
         while True:
             woken.clear()  # before the work, so that a wake-up during it is not lost
             try:
