@@ -1,6 +1,6 @@
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 from yada.core.calling import invoke, within
@@ -42,12 +42,14 @@ class Agent:
         self.tools = list(tools)
         self.toolsets = [source for source in self.tools if isinstance(source, Toolset)]
         if twice := [name for name, count in Counter(self.tool_names).items() if count > 1]:
-            raise ConfigError(f"Two tools are named {twice[0]!r}. Rename one, or leave it out of its toolset.")
+            raise ConfigError(
+                f"Two tools are named {twice[0]!r}. Give one another name=, or leave it out of its toolset."
+            )
 
     @property
     def tool_names(self) -> list[str]:
         """Those known in advance. A glob stands for a server's tools, which can depend on the user."""
-        return [*self._own_tools(), *(name for each in self.toolsets for name in each.names)]
+        return [*(tool.name for tool in self._own_tools()), *(name for each in self.toolsets for name in each.names)]
 
     @property
     def models(self) -> list[Provider]:
@@ -55,7 +57,7 @@ class Agent:
 
     async def catalog(self, ctx: Context) -> dict[str, Tool]:
         """Every tool by name, visible or not. A toolset that fails costs only its own tools."""
-        catalog = self._own_tools()
+        catalog = {tool.name: tool for tool in self._own_tools()}
         for toolset in self.toolsets:
             try:
                 for tool in await within(self.limits.tool_seconds, toolset.tools(ctx)):
@@ -71,28 +73,21 @@ class Agent:
         parts += [await within(seconds, toolset.instructions(ctx)) for toolset in self.toolsets]
         return clean("\n\n".join(filter(None, parts)))
 
-    def _own_tools(self) -> dict[str, Tool]:
+    def _own_tools(self) -> Iterator[Tool]:
         """Gathered anew each time, so that a hook attached after the agent was made still applies."""
-        tools: dict[str, Tool] = {}
         for source in self.tools:
             if isinstance(source, FunctionTool):
                 if source.needs_instance:
                     raise ConfigError(
                         f"Tool {source.tool.name!r} is a method. Pass it from an instance, not the class."
                     )
-                tool = source.tool
+                yield source.tool
             elif isinstance(source, Tool):
-                tool = source
-            elif isinstance(source, Toolset):
-                continue
-            else:
+                yield source
+            elif not isinstance(source, Toolset):
                 raise ConfigError(
                     f"{getattr(source, '__name__', source)!r} is not a tool. Decorate it with @read or @write."
                 )
-            if tool.name in tools:
-                raise ConfigError(f"Two tools are named {tool.name!r}. Give one another name with name=.")
-            tools[tool.name] = tool
-        return tools
 
 
 def _provider(model: Provider | str) -> Provider:
