@@ -20,11 +20,12 @@ class Statement:
         """`lists` are the parameters that expand, for IN."""
         self._sql, self._dialect, self._lists = sql, dialect, lists
         self._names = frozenset(filter(is_from_identity, PARAMETER.findall(sql)))
+        self._clause = cache(self._build)
         self.upserted: set[str] = set()
         if self._names:  # any other statement runs as it is, even if sqlglot cannot read it
             self._storage = StorageCheck(self.parsed, owners := Owners(self.parsed))
             self.upserted = self._storage.upserted
-            self._exact = cache(partial(exact_sql, self.parsed, owners))
+            self._exact = partial(exact_sql, self.parsed, owners)
             self._exact("mysql", self._names)  # so that it fails now, if at all
 
     @cached_property
@@ -33,16 +34,19 @@ class Statement:
 
     def clause(self, connection: sa.Connection, values: Mapping[str, Any], prefix: str = "") -> sa.TextClause:
         texts = frozenset(name for name in self._names if isinstance(values[name], str))
-        sql, lists = self._exact(server_of(connection), texts) if self._names else self._sql, set(self._lists)
-        for name in (name for name in self._lists if not values[name] and self._dialect == "postgres"):
-            # SQLAlchemy would make it a list of integers.
-            sql = re.sub(rf"\b(?i:NOT\s+IN)\s*:{name}\b", "<> ALL('{}')", sql)
-            sql = re.sub(rf"\b(?i:IN)\s*:{name}\b", "= ANY('{}')", sql)
-            lists.discard(name)
-        return sa.text(prefix + sql).bindparams(*(sa.bindparam(name, expanding=True) for name in lists))
+        empty = frozenset(name for name in self._lists if not values[name] and self._dialect == "postgres")
+        return self._clause(server_of(connection), texts, empty, prefix)
 
     def checked(self, connection: sa.Connection, values: Mapping[str, Any]) -> sa.TextClause:
         """To run now, unless the tables would mistake this identity."""
         if self._names:
             self._storage.check(connection, values)
         return self.clause(connection, values)
+
+    def _build(self, server: str, texts: frozenset[str], empty: frozenset[str], prefix: str) -> sa.TextClause:
+        sql = self._exact(server, texts) if self._names else self._sql
+        for name in empty:  # SQLAlchemy would make it a list of integers
+            sql = re.sub(rf"\b(?i:NOT\s+IN)\s*:{name}\b", "<> ALL('{}')", sql)
+            sql = re.sub(rf"\b(?i:IN)\s*:{name}\b", "= ANY('{}')", sql)
+        lists = set(self._lists) - empty
+        return sa.text(prefix + sql).bindparams(*(sa.bindparam(name, expanding=True) for name in lists))
