@@ -13,6 +13,8 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.docs import blocks
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PASSWORD = "a sample password"
 ADD_USERS = f"""
@@ -136,6 +138,23 @@ def test_the_data_does_not_depend_on_the_working_folder(app, tmp_path):
         assert httpx2.get(url, follow_redirects=True, timeout=90, trust_env=False).status_code == 200
     python(tmp_path, app.folder / app.script[0], *app.script[1:])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_manuals_django_code_works_in_the_example(browser, tmp_path):
+    shutil.copytree(EXAMPLES / "django-app", tmp_path, ignore=shutil.ignore_patterns("*.db*"), dirs_exist_ok=True)
+    asgi, write = blocks("docs/frameworks.md", "python fragment")
+    (tmp_path / "shop/asgi.py").write_text(asgi.replace("mysite", "shop"))
+    parts = (assistant := tmp_path / "shop/assistant.py").read_text().split("\n\n\n")
+    [own_write] = (each for each in parts if each.startswith("@write"))
+    [own_receipt] = (each for each in parts if each.startswith("@cancel_order.receipt"))
+    assistant.write_text(assistant.read_text().replace(own_receipt, "").replace(own_write, write))
+    django = APPS["django"]
+    for arguments in django.setup:
+        python(tmp_path, *arguments)
+    with served(tmp_path, django.asgi) as url:
+        app = SimpleNamespace(**vars(django), folder=tmp_path, url=url)
+        test_a_customer_approves_a_cancellation(browser, app)
+        test_receipts_settle_a_lost_request_and_a_lost_response(app)
 
 
 def test_a_tools_thread_keeps_no_django_connection(tmp_path):
