@@ -138,8 +138,7 @@ def test_another_user_sees_nothing_of_the_last_one(tab):
 
 def test_the_next_user_cannot_decide_for_the_last_one_even_without_a_reset(site, tab):
     tab.ask("move Kim", until="waiting")
-    tab.js("token = 'bob'")
-    tab.button("Approve").click()
+    tab.button("Approve").evaluate("(button) => { token = 'bob'; button.click() }")  # before the widget can notice
     expect(tab.page.get_by_text("How can I help?")).to_be_visible()
     assert site.moves == []
 

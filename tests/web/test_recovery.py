@@ -64,15 +64,23 @@ def test_a_message_whose_answer_was_lost_is_not_run_twice(site, tab):
     assert site.asked == ["say once"] * 2
 
 
-def test_an_expired_token_is_refreshed_and_a_signed_out_user_is_told(site, tab):
+def test_a_token_that_expires_under_a_decision_changes_nothing_until_it_is_replaced(site, tab):
+    def expire(route):  # any sooner, and the widget may notice by itself and hide the card
+        site.users = {"new": "ann"}
+        route.continue_()
+
     tab.ask("move Kim", until="waiting")
-    site.users = {"new": "ann"}
+    tab.page.route("**/v1/operations/decisions", expire)
     tab.button("Approve").click()
     expect(tab.error).to_contain_text("You are signed out")
+    expect(tab.card).to_have_count(0)
+    assert site.moves == []
+
     tab.js("token = 'new'")
     tab.button("Approve").click()
     expect(tab.answers).to_have_text("That is settled.")
     expect(tab.error).to_have_count(0)
+    assert site.moves == ["Kim"]
 
 
 def test_a_graceful_restart_under_a_pending_card(store, visit):

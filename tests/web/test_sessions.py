@@ -106,8 +106,7 @@ class TestWithNoTokenAtHand:
         tab, methods = start(sign_in, NO_POLLING), []
         leave_a_card_and_a_draft(tab)
         tab.page.on("request", lambda request: methods.append(request.method))
-        tab.js("signIn('bob')")
-        tab.button("Approve 1 of 2").click()
+        tab.button("Approve 1 of 2").evaluate("(button) => { signIn('bob'); button.click() }")
         expect_a_fresh_chat(tab)
         assert "POST" not in methods
 
