@@ -13,9 +13,10 @@ import sqlalchemy as sa
 
 from tests.store.steps import ANN, sql
 from tests.support import databases
-from yada import Context, Refused, postgres_url
+from yada import Context, Refused
 from yada.core.errors import ConfigError
-from yada.database_tls import is_private
+from yada.database_urls import postgres
+from yada.database_urls.tls import is_private
 from yada.store.dialects import dialect_for
 from yada.store.store import Store
 from yada.tools import SQL
@@ -300,7 +301,7 @@ async def test_libpqs_other_settings_count(certified, outcome, monkeypatch, tmp_
 
 @pytest.mark.parametrize(("host", "checked"), [("db", "db"), ("", "192.0.2.1")])
 def test_a_public_hostaddr_is_verified(host, checked):
-    options = postgres_url.driver_options(sa.make_url(f"postgresql://{host}/app?hostaddr=192.0.2.1"), "The URL")
+    options = postgres.driver_options(sa.make_url(f"postgresql://{host}/app?hostaddr=192.0.2.1"), "The URL")
     assert (options["sslmode"], options["host"]) == ("verify-full", checked)
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pymysql.constants import CLIENT
 
 from yada.core.errors import ConfigError
-from yada.mysql_url import driver_options, tls_advice
+from yada.database_urls.mysql import driver_options, tls_advice
 from yada.store.dialects.base import CONNECT_SECONDS, LOCK_WAIT_SECONDS, MIGRATION_WAIT_SECONDS, Dialect
 
 # The driver calls nearly every error an OperationalError, so these go by number.

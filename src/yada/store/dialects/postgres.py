@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from yada.core.errors import ConfigError
-from yada.postgres_url import driver_options, tls_advice
+from yada.database_urls.postgres import driver_options, tls_advice
 from yada.store.dialects.base import (
     CONNECT_SECONDS,
     LOCK_WAIT_SECONDS,

@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from yada import mysql_url
 from yada.core.errors import ConfigError
+from yada.database_urls import importing_driver, mysql, parse
 
 log = logging.getLogger("yada.tools")
 
@@ -166,7 +166,7 @@ class PostgreSQL(Database):
     driver, dialect, label = "postgresql+psycopg", "postgres", "PostgreSQL"
 
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
-        from yada.postgres_url import driver_options, tls_advice  # it imports the driver, which is an extra
+        from yada.database_urls.postgres import driver_options, tls_advice  # it imports the driver, which is an extra
 
         options, self._tls_advice = driver_options(url, "SQL: url"), tls_advice
         # The search path stays in the URL, where it tells one tenant's connection from another's.
@@ -205,7 +205,7 @@ class MySQL(Database):
     driver, dialect, label = "mysql+pymysql", "mysql", "MySQL"
 
     def __init__(self, url: sa.URL, bounds: Bounds) -> None:
-        options, self._tls_advice = mysql_url.driver_options(url, "SQL: url"), mysql_url.tls_advice
+        options, self._tls_advice = mysql.driver_options(url, "SQL: url"), mysql.tls_advice
         # MySQL itself limits only a SELECT's time.
         options |= {"connect_timeout": CONNECT_SECONDS, "read_timeout": bounds.seconds + CONNECT_SECONDS}
         super().__init__(url.set(query={}), bounds, **options | {"charset": "utf8mb4", "client_flag": _MYSQL_FLAGS})
@@ -230,19 +230,7 @@ def server_of(connection: sa.Connection) -> str:
     return "mariadb" if getattr(connection.dialect, "is_mariadb", False) else connection.dialect.name
 
 
-_KINDS = {"sqlite": SQLite, "postgresql": PostgreSQL, "postgres": PostgreSQL, "mysql": MySQL, "mariadb": MySQL}
-
-
 def database_at(url: str, bounds: Bounds) -> Database:
-    try:
-        parsed = sa.make_url(url.strip())
-        kind = _KINDS[parsed.get_backend_name()]
-    except (sa.exc.ArgumentError, KeyError, ValueError):
-        # The URL is not repeated, since it may hold a password.
-        raise ConfigError("SQL: url must start with sqlite:///, postgresql:// or mysql://.") from None
-    if "@" in (parsed.host or ""):  # the rest of the password would be looked up as a host, and logged
-        raise ConfigError("SQL: the url's password has an @ in it. In a URL, write that as %40.")
-    try:
-        return kind(parsed, bounds)
-    except ImportError as error:
-        raise ConfigError(f"SQL: {kind.label} needs its driver: pip install 'yada-harness[{kind.dialect}]'") from error
+    kind, parsed = parse(url, "SQL: url")
+    with importing_driver(kind, "SQL: url"):
+        return {"sqlite": SQLite, "postgres": PostgreSQL, "mysql": MySQL}[kind](parsed, bounds)

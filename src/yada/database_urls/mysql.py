@@ -1,4 +1,4 @@
-"""What a MySQL URL means to the driver. The store and SQL tools share it, so one URL is equally safe in both."""
+"""What a MySQL URL means to the driver."""
 
 import re
 import ssl
@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from yada.core.errors import ConfigError
-from yada.database_tls import advising, is_private
+from yada.database_urls.tls import advising, is_private
 
 # From the least strict to the most, each with its spellings in other client libraries. Hosting services print them all.
 _MODES = {

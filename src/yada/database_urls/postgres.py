@@ -1,4 +1,4 @@
-"""What a PostgreSQL URL means to the driver. The store and SQL tools share it, so one URL is equally safe in both."""
+"""What a PostgreSQL URL means to the driver."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from yada.core.errors import ConfigError
-from yada.database_tls import advising, is_private
+from yada.database_urls.tls import advising, is_private
 
 # Hosting services print these for other clients' connection pools, and the store reads the last two itself.
 _IGNORED = "connection_limit", "pool_timeout", "supa", "pgbouncer", "durability"
