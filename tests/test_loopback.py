@@ -1,15 +1,19 @@
 """A proxy in the environment never gets what is meant for this machine."""
 
 import httpx2
+import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi.responses import JSONResponse
 
 from tests.providers.asking import ask
 from tests.providers.wires import WIRES, Server, Turn
+from tests.service.test_jwt import signed
 from tests.support import serving_in_thread
 from tests.support.backends import Recorder, document, use
 from yada.loopback import UNPROXIED, is_local
 from yada.providers import Anthropic
+from yada.service import JWT
 from yada.tools import OpenAPI
 from yada.tools.credentials import ServiceCredential, TokenExchange
 
@@ -43,6 +47,16 @@ async def test_a_backends_document_token_and_request(proxy):
         exchange = TokenExchange(f"{url}/token", client_id="yada", client_secret="s", subject=ServiceCredential("own"))
         await use(OpenAPI(f"{url}/openapi", base_url=url, include=["list"], credentials=exchange), "list")
     assert [each.path for each in backend.seen] == ["/openapi", "/token", "/orders"]
+    assert not proxy.seen
+
+
+async def test_an_issuers_keys(proxy):
+    issuer, key = Recorder(), ec.generate_private_key(ec.SECP256R1())
+    public = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True)
+    issuer.answers["GET /keys"] = JSONResponse({"keys": [public | {"kid": "one"}]})
+    with serving_in_thread(issuer) as url:
+        check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
+        assert (await check(signed(key, "ES256"))).user == "ann"
     assert not proxy.seen
 
 

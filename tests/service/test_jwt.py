@@ -4,8 +4,10 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 
 from tests.support import free_port, serving
+from tests.support.backends import Recorder
 from yada import ConfigError, Identity, Unavailable
 from yada.service import JWT
 
@@ -60,6 +62,18 @@ async def test_keys_come_from_the_jwks_url():
             assert await check(bad) is None
 
 
+async def test_unknown_keys_do_not_flood_the_issuer():
+    issuer, key = Recorder(), ec.generate_private_key(ec.SECP256R1())
+    public = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True)
+    issuer.answers["GET /keys"] = JSONResponse({"keys": [public | {"kid": "one"}]})
+    async with serving(issuer) as url:
+        check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
+        for number in range(10):
+            assert await check(signed(key, "ES256", kid=str(number))) is None
+            assert await check(signed(key, "ES256")) == Identity("ann")
+    assert len(issuer.seen) == 2
+
+
 async def test_an_unreachable_jwks_url_is_not_the_users_fault():
     with pytest.raises(Unavailable):
         await JWT(jwks_url=f"http://127.0.0.1:{free_port()}/keys", audience="yada", tenant_claim="org")(signed())
@@ -67,7 +81,10 @@ async def test_an_unreachable_jwks_url_is_not_the_users_fault():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"secret": "short"}, {"jwks_url": "https://id.example/keys"}, {"secret": SECRET, "algorithms": ["none"]}],
+    [
+        *({}, {"secret": "short"}, {"secret": SECRET, "algorithms": ["none"]}),
+        *({"jwks_url": "https://id.example/keys"}, {"jwks_url": "id.example/keys", "audience": "yada"}),
+    ],
 )
 def test_an_unsafe_set_up_is_refused(options):
     with pytest.raises(ConfigError):
