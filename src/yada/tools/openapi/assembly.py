@@ -20,8 +20,6 @@ from yada.tools.options import for_roles
 
 log = logging.getLogger("yada.tools")
 
-_WRITES_ONLY = ("summary", "effects", "irreversible", "preview", "receipt")
-
 
 @dataclass(frozen=True, kw_only=True)
 class HTTPTool(Tool):
@@ -41,7 +39,7 @@ def assemble(
         title=operation.title,
         description=settings.description or description,
         parameters=endpoint.schema,
-        writes=is_write(endpoint.method, settings),
+        writes=settings.is_write(endpoint.method),
         target=f"{endpoint.method} {operation.backend.base_url}{endpoint.path}",
         validate=_validator(operation),
         call=operation.read,
@@ -103,15 +101,6 @@ def _checks(
         all_of(audience, visible, settings.visible) if audience or settings.visible else visible,
         all_of(*(python_hook(each, name, parameters, "authorize") for each in (authorize, settings.authorize) if each)),
     )
-
-
-def is_write(method: str, settings: Settings) -> bool:
-    return method not in ("GET", "HEAD") if settings.writes is None else settings.writes
-
-
-def check_read_settings(name: str, settings: Settings) -> None:
-    if misplaced := [key for key in _WRITES_ONLY if key in settings.model_fields_set]:
-        raise ConfigError(f"operations.{name}.{misplaced[0]} is for writes. Remove it, or set writes to true.")
 
 
 def _validator(operation: HTTPOperation) -> Any:

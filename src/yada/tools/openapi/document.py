@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +15,7 @@ import httpx2
 from yada.core.errors import ConfigError, Unavailable
 from yada.core.pointers import follow
 from yada.loopback import UNPROXIED
+from yada.tools.external import portable_name
 from yada.tools.openapi.parsing import MAX_DOCUMENT_BYTES, parse
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -35,6 +37,9 @@ class Listed:
     summary: str
     definition: Mapping[str, Any] = field(repr=False, compare=False)
     shared_parameters: Any = field(default=(), repr=False, compare=False)
+
+    def matches(self, glob: str) -> bool:
+        return self.name == glob or fnmatchcase(self.name, glob) or portable_name(self.name) == glob
 
 
 def is_url(source: object) -> bool:

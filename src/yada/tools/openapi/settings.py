@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from yada.core.errors import Refused
 from yada.core.identity import Identity
+from yada.tools.openapi.document import Listed
 from yada.tools.openapi.endpoints import LOCATIONS
 
 log = logging.getLogger("yada.tools")
@@ -86,6 +87,9 @@ class Settings(BaseModel):
     preview: Literal["endpoint", "get", "none"] | Function | None = None
     receipt: Literal["endpoint"] | Function | None = None
 
+    def is_write(self, method: str) -> bool:
+        return method not in ("GET", "HEAD") if self.writes is None else self.writes
+
 
 class Declared(BaseModel):
     """One entry of `endpoints`: an operation that is in no document."""
@@ -138,3 +142,12 @@ class Options(BaseModel):
     operations: dict[str, Settings]
     fixed: Fixed
     max_response_bytes: Annotated[int, Field(gt=0)]
+
+    def settings_of(self, listed: Listed) -> Settings:
+        """Globs apply in order, and then the exact name. Their fixed values add up."""
+        merged: dict[str, Any] = {"fixed": {}}
+        for glob, each in sorted(self.operations.items(), key=lambda entry: entry[0] == listed.name):
+            if listed.matches(glob):
+                own = {key: getattr(each, key) for key in each.model_fields_set}
+                merged |= own | {"fixed": merged["fixed"] | each.fixed}
+        return Settings(**merged)
