@@ -19,6 +19,8 @@ DRIVERS = {"postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql", "sqlite
 def engine_for(url, **options):
     """A SQLAlchemy engine for a store URL."""
     url = sa.make_url(url)
+    if url.drivername == "mysql":
+        options["connect_args"] = {"ssl_disabled": True}  # or each connection loads all the system's certificates
     return sa.create_engine(url.set(drivername=DRIVERS[url.drivername]), poolclass=sa.NullPool, **options)
 
 
