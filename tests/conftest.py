@@ -2,14 +2,19 @@ from contextlib import AsyncExitStack, ExitStack
 from functools import cache
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support import databases
+from tests.support.clocks import StoreClock
 from tests.support.ledger import Ledger
 from yada import Agent, Runtime
 from yada.providers import Provider
 from yada.testing import Fake
 
 SERVERS = {"postgresql": databases.PostgreSQL, "mysql": databases.MySQL, "mariadb": databases.MariaDB}
+
+# Hypothesis draws on the constants of the modules imported so far, so a seed's examples would depend on earlier tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +58,11 @@ def browser():
 
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+def store_clock(monkeypatch):
+    return StoreClock(monkeypatch)
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import types
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.clocks import ask_once_for_receipts
 from tests.support.shop import ANN, Shop, approved, script
 from yada import Agent, ConfigError, Identity, InvalidInput, Runtime
 from yada.cli import app
-from yada.engine import receipts
 from yada.testing import Fake
 
 ODD = Identity("=1+1;@Zoë\x1b[2J", "acme")
@@ -25,7 +25,7 @@ def yada(*words, **options):
 @pytest.fixture
 def shop(store, monkeypatch):
     """An application with one write done, one lost and one proposed."""
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.05)
+    ask_once_for_receipts(monkeypatch)
     shop, module = Shop(has_receipts=True), types.ModuleType("shop_app")
     agent = Agent(Fake(script), tools=shop.tools)
     module.runtime = Runtime(agent, store=store)

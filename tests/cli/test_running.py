@@ -7,12 +7,12 @@ import sys
 import httpx2
 import pytest
 
-from tests.support import free_port, until
+from tests.support import free_port, is_listening, until
 from yada import Agent, Identity, Runtime
 from yada.testing import Fake
 
 APP = """
-import pathlib, time
+import os, pathlib, time
 from yada import Agent, Change, Identity, Preview, Runtime, write
 from yada.service import create_app
 from yada.testing import Fake, call
@@ -25,7 +25,7 @@ def note(text: str) -> None:
         time.sleep(0.02)
 
 note.preview(lambda text: Preview("Add a [red]note", changes=[Change("Note", None, text)], irreversible=True))
-model = Fake([[call("note", text="a\\u202eb")], "All \\x1b[2Jdone."], word_seconds=0.01)
+model = Fake([[call("note", text="a\\u202eb")], "All \\x1b[2Jdone."], word_seconds=float(os.getenv("PAUSE", 0.01)))
 runtime = Runtime(Agent(model, tools=[note]), lease_seconds=600)
 app = create_app(runtime, authenticate=lambda request: Identity("ann"))
 """
@@ -58,13 +58,15 @@ def test_chat_leaves_other_users_runs_alone(folder):
         assert [each.get(run.id).status for each, run in zip(others, runs, strict=True)] == ["queued"] * 2
 
 
-def test_an_api_node_and_a_worker_that_finishes_its_write_on_sigterm(folder):
+def test_an_api_node_and_a_worker_that_finishes_its_write_on_sigterm(folder, monkeypatch):
+    monkeypatch.setenv("PAUSE", "600")  # or a worker that is slow to hear the signal would finish the run
     port = free_port()
-    http = httpx2.Client(base_url=f"http://127.0.0.1:{port}", transport=httpx2.HTTPTransport(retries=9), timeout=60)
+    http = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
     (folder / "hold").touch()
     server = subprocess.Popen([*YADA, "serve", "--no-worker", "--port", str(port)], stdout=subprocess.PIPE, text=True)
     worker = subprocess.Popen([*YADA, "worker", "app:runtime"])
     try:
+        until(lambda: is_listening(port) or server.poll() is not None, 120)
         path = f"/v1/runs/{http.post('/v1/runs', json={'input': 'note'}).json()['id']}"
         (operation,) = http.get(f"{path}?wait=50").json()["operations"]
         http.post(f"/v1/operations/{operation['id']}/approve", json={"digest": operation["digest"]})

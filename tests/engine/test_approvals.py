@@ -97,15 +97,15 @@ async def test_a_proposal_expires_without_anyone_asking(start, ledger):
         await approve(me, run)
 
 
-async def test_an_approval_that_expires_in_the_queue_is_not_executed(start, ledger, store):
+async def test_an_approval_that_expires_in_the_queue_is_not_executed(start, ledger, store_clock):
     model = ledger.model([pay()], "Too late.")
-    node = await start(model, ledger.tools, approval_seconds=1.5)
+    node = await start(model, ledger.tools, approval_seconds=300)
     run = await node.for_user(ANN).run("pay")
     await node.__aexit__()
     node.worker = False
     me = (await node.__aenter__()).for_user(ANN)
     await me.approve(run.operations[0].id, digest=run.operations[0].digest)
-    await asyncio.sleep(1.5)
+    store_clock.skip_ahead(300)
     await start(model, ledger.tools)
     assert (statuses(await me.wait(run.id)), ledger.sent) == (["expired"], [])
 

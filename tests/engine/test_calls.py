@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support.clocks import outlast
 from tests.support.ledger import ANN, approve, pay, statuses
 from yada import Agent, Change, Context, Identity, Limits, Preview, Refused, Runtime, read, write
 from yada.core.messages import Call, Reply, Usage
@@ -21,7 +22,8 @@ async def test_a_hidden_tool_is_neither_offered_nor_callable(start, ledger):
 
 
 async def hangs():
-    await asyncio.sleep(60)
+    await outlast(20)
+    return True
 
 
 async def says_no():
@@ -41,7 +43,7 @@ async def test_a_check_that_does_not_say_yes_refuses(start, ledger, kind, check)
     tool = read(look, visible=lambda who: check()) if kind == "visible" else read(look)
     if kind == "authorize":
         tool.authorize(lambda: check())
-    runtime = await start(ledger.model([call("look")], "Sorry."), [tool], limits=Limits(tool_seconds=0.1))
+    runtime = await start(ledger.model([call("look")], "Sorry."), [tool], limits=Limits(tool_seconds=20))
     assert (await runtime.for_user(ANN).run("look")).output == "Sorry."
     assert not ledger.reads
     assert "secret" not in ledger.told[0]
@@ -88,7 +90,7 @@ def refuses():
 )
 async def test_a_failing_read_costs_only_its_result(start, ledger, body, told):
     tool = read(lambda: body(), name="look")
-    runtime = await start(ledger.model([call("look")], "Sorry."), [tool], limits=Limits(tool_seconds=1))
+    runtime = await start(ledger.model([call("look")], "Sorry."), [tool], limits=Limits(tool_seconds=20))
     assert ((await runtime.for_user(ANN).run("look")).output, ledger.told) == ("Sorry.", [told])
 
 
@@ -117,11 +119,16 @@ READ = call("balance", account="a")
         ({"failures": 2}, [call("nothing")], 3, 0),
         ({"total_tokens": 250}, Reply(calls=[READ], usage=Usage(90, 10)), 3, 3),
         ({"output_tokens": 10}, Reply("Let me", [READ, pay()], cut_short=True), 1, 0),
-        ({"run_seconds": 1}, [call("balance", account="slow")], 1, 1),
+        ({"run_seconds": 20}, [call("dawdle")], 1, 1),
     ],
 )
 async def test_each_limit_ends_the_run_and_leaves_the_conversation_usable(start, ledger, limit, turn, requests, reads):
-    me = (await start(ledger.model(turn), ledger.tools, limits=Limits(**limit))).for_user(ANN)
+    @read
+    async def dawdle() -> None:
+        ledger.reads.append("dawdle")
+        await hangs()
+
+    me = (await start(ledger.model(turn), [*ledger.tools, dawdle], limits=Limits(**limit))).for_user(ANN)
     run = await me.run("go")
     assert (run.status, run.error.code, run.operations) == ("failed", "limit_exceeded", [])
     assert next(iter(limit)) in run.error.message
@@ -129,10 +136,11 @@ async def test_each_limit_ends_the_run_and_leaves_the_conversation_usable(start,
     assert (await me.run("hello", conversation_id=run.conversation_id)).output == "Hello."
 
 
-async def test_waiting_for_the_user_is_not_run_time(start, ledger):
-    me = (await start(ledger.model([pay()], "Done."), ledger.tools, limits=Limits(run_seconds=1.5))).for_user(ANN)
+async def test_waiting_for_the_user_is_not_run_time(start, ledger, store_clock):
+    me = (await start(ledger.model([pay()], "Done."), ledger.tools, limits=Limits(run_seconds=60))).for_user(ANN)
     run = await me.run("pay")
-    await asyncio.sleep(1.6)
+    store_clock.skip_ahead(61)
+    await outlast(61)
     assert (await approve(me, run)).output == "Done."
 
 

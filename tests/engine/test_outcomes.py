@@ -1,10 +1,12 @@
+import asyncio
 import threading
 
 import pytest
 
 from tests.support import eventually
+from tests.support.clocks import ask_once_for_receipts, skip_ahead
 from tests.support.ledger import ANN, approve, pay, statuses
-from yada import Conflict, Limits, Unknown, write
+from yada import Applied, Conflict, Limits, Unknown, write
 from yada.core import run_rules
 from yada.engine import receipts
 from yada.testing import call
@@ -12,7 +14,7 @@ from yada.testing import call
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.3)
+    ask_once_for_receipts(monkeypatch)
 
 
 async def reaches(me, operation, status):
@@ -29,6 +31,19 @@ async def test_a_write_that_raises_is_settled_without_being_sent_again(start, le
     assert (statuses(run), len(ledger.sent)) == ([status], 1)
     assert "secret-host" not in repr([ledger.told, await me.conversation(run.conversation_id)])
     assert ("frozen" in ledger.told[0]) == (fault == "refuse")
+
+
+async def test_a_lookup_that_fails_is_made_again_before_the_run_goes_on(start, monkeypatch):
+    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 60)
+    answers = [Unknown(), None, Applied("sent")]
+
+    @write
+    def send() -> None:
+        raise ConnectionError
+
+    send.receipt(lambda: answers.pop(0))
+    me = (await start([[call("send")], "Done."], [send])).for_user(ANN)
+    assert (statuses(await approve(me, await me.run("send"))), answers) == (["succeeded"], [])
 
 
 async def test_a_late_receipt_reaches_the_record_and_the_model(start, ledger, monkeypatch):
@@ -64,27 +79,27 @@ async def test_a_twin_cannot_be_proposed_or_executed_while_the_first_is_in_doubt
     assert (statuses(await me.run("pay")), len(ledger.sent)) == (["proposed"], 1)
 
 
-async def test_an_operator_rules_only_after_the_sends_deadline(start, ledger):
+async def test_an_operator_rules_only_after_the_sends_deadline(start, ledger, store_clock):
     @write
     async def send() -> None:
         raise ConnectionError
 
     model = ledger.model([call("send")], "Unsure.")
-    runtime = await start(model, [send], limits=Limits(tool_seconds=1), lease_seconds=3)
+    runtime = await start(model, [send], limits=Limits(tool_seconds=300))
     me = runtime.for_user(ANN)
     run = await approve(me, await me.run("send"))
     (flagged,) = await runtime.operator.unresolved()
     assert "no receipt" in flagged.evidence
-    refusals = []
 
-    async def rule():
-        try:
-            return await runtime.operator.resolve(flagged.id, applied=False, by="olga", note="Not in the outbox")
-        except Conflict as refusal:
-            refusals.append(refusal.code)
+    def rule():
+        return runtime.operator.resolve(flagged.id, applied=False, by="olga", note="Not in the outbox")
 
-    ruled = await eventually(rule)
-    assert (ruled.status, ruled.ruled_by, set(refusals)) == ("failed", "olga", {"send_in_flight"})
+    store_clock.skip_ahead(240)
+    with pytest.raises(Conflict) as refusal:
+        await rule()
+    store_clock.skip_ahead(60 + runtime.lease_seconds)
+    ruled = await rule()
+    assert (ruled.status, ruled.ruled_by, refusal.value.code) == ("failed", "olga", "send_in_flight")
     assert ruled.settled_at >= ruled.send_deadline
     await me.run("hello", conversation_id=run.conversation_id)
     assert "did not happen" in ledger.told[-1]
@@ -92,15 +107,16 @@ async def test_an_operator_rules_only_after_the_sends_deadline(start, ledger):
 
 
 async def test_a_thread_that_outlives_its_deadline_still_reports_its_success(start, ledger):
-    finish = threading.Event()
+    finish, loop = threading.Event(), asyncio.get_running_loop()
 
     @write
     def send() -> str:
+        loop.call_soon_threadsafe(skip_ahead, 20)
         finish.wait(60)
         return "sent"
 
     send.receipt(lambda: Unknown())
-    me = (await start(ledger.model([call("send")], "Unsure."), [send], limits=Limits(tool_seconds=0.3))).for_user(ANN)
+    me = (await start(ledger.model([call("send")], "Unsure."), [send], limits=Limits(tool_seconds=20))).for_user(ANN)
     run = await approve(me, await me.run("send"))
     assert statuses(run) == ["unresolved"]
     finish.set()

@@ -2,9 +2,13 @@
 
 import asyncio
 
+import sqlalchemy as sa
+
 from tests.support import eventually
+from tests.support.clocks import skip_ahead
 from tests.support.ledger import ANN, pay, statuses
 from yada import Limits, read
+from yada.store.schema import conversations
 from yada.testing import Fake, call
 
 WORDS = "word " * 2000
@@ -63,16 +67,25 @@ async def test_a_cancel_waits_for_the_write_in_flight_and_withdraws_the_rest(sta
     assert (run.status, statuses(run), len(ledger.sent)) == ("cancelled", ["succeeded", "cancelled"], 1)
 
 
-async def test_a_shutdown_finishes_its_write_and_keeps_its_lease_meanwhile(start, ledger):
-    model, options = ledger.model([pay(fault="stall")], "Done."), {"limits": Limits(recoveries=0), "lease_seconds": 2}
+async def test_a_shutdown_finishes_its_write_and_keeps_its_lease_meanwhile(start, ledger, store_clock):
+    model = ledger.model([pay(fault="stall")], "Done.")
+    options = {"limits": Limits(recoveries=0, tool_seconds=300), "lease_seconds": 100}
     first = await start(model, ledger.tools, **options)
     run = await first.for_user(ANN).run("pay")
     await first.for_user(ANN).approve(run.operations[0].id, digest=run.operations[0].digest)
     await eventually(lambda: ledger.applied)
-    me = (await start(model, ledger.tools, **options)).for_user(ANN)
+    second = await start(model, ledger.tools, **options)
+    me = second.for_user(ANN)
+
+    async def is_renewed():
+        due_at = await second.node().store.read(lambda connection: connection.scalar(sa.select(conversations.c.due_at)))
+        return due_at > store_clock.now() + 75
 
     stopping = asyncio.create_task(first.__aexit__())
-    await asyncio.sleep(2.6)
+    for _ in range(4):  # in all, longer than the lease
+        store_clock.skip_ahead(30)
+        skip_ahead(30)
+        await eventually(is_renewed)
     assert not stopping.done()
     assert statuses(await me.get(run.id)) == ["executing"]
     ledger.release.set()

@@ -9,11 +9,11 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.support import eventually
+from tests.support.clocks import ask_once_for_receipts
 from tests.support.shop import ANN, Shop, approved, script
 from yada import Agent, Runtime, read
 from yada.core import run_rules
 from yada.core.transaction import Claim
-from yada.engine import receipts
 from yada.runtime import upkeep
 from yada.testing import Fake, call
 
@@ -82,7 +82,7 @@ async def test_the_callers_trace_reaches_a_tool_in_its_thread(start, otel):
 
 
 async def test_an_unresolved_write_is_counted_and_no_content_leaves(start, otel, monkeypatch, caplog):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.05)
+    ask_once_for_receipts(monkeypatch)
     caplog.set_level(logging.DEBUG, "yada")
     shop = Shop(has_receipts=True)
     runtime = await start(script, shop.tools, **otel.options)

@@ -17,9 +17,18 @@ from yada.store import controls
 from yada.store.schema import spending
 from yada.testing import Fake, call
 
+period_end = Budget.period_end
+
+
+@pytest.fixture(autouse=True)
+def no_period_ends(monkeypatch):
+    """In a period's last ten minutes, a test runs in the next."""
+    soon = time.time() + 600
+    monkeypatch.setattr(Budget, "period_end", lambda self, now: period_end(self, soon))
+
 
 def monthly(**limits):
-    return Budget(**limits, per="month")  # a period that is unlikely to end during a test
+    return Budget(**limits, per="month")
 
 
 async def outcomes(*submissions):
@@ -43,7 +52,7 @@ async def test_a_refusal_says_whose_budget_and_when_it_renews(start):
     runtime = await start(script, budgets=Budgets(tenant=monthly(runs=9), tenants={"acme": monthly(runs=0)}))
     with pytest.raises(Throttled, match=r"organisation's budget for this month .*runs=0.*-01 00:00 UTC") as refusal:
         await runtime.for_user(ANN).run("hi")
-    assert 0 < refusal.value.retry_seconds <= 31 * 86_400
+    assert 0 < refusal.value.retry_seconds <= 31 * 86_400 + 600
     assert (await runtime.for_user(ZOE).run("hi")).status == "completed"
 
 
@@ -68,9 +77,12 @@ class Dear(Fake):
     async def reply(self, request, on_text):
         self.asked, self.together = self.asked + 1, self.together + 1
         self.most_together = max(self.most_together, self.together)
-        await asyncio.sleep(0.05)
+        await self.think()
         self.together -= 1
         return Reply("", [call("look")], Usage(output_tokens=1000, cost=1))
+
+    async def think(self):
+        await asyncio.sleep(0.05)
 
     async def cost(self, usage):
         return usage.total_tokens / 1000
@@ -85,10 +97,15 @@ async def look() -> str:
 @pytest.mark.parametrize("limit", [{"tokens": 4500}, {"cost": 4.5}])
 @pytest.mark.parametrize("whose", ["user", "tenant"])
 async def test_runs_under_way_pass_a_budget_by_one_round_at_most(start, whose, limit):
+    class Overlapping(Dear):
+        async def think(self):
+            await eventually(lambda: self.most_together > 1)
+            await super().think()
+
     budgets = Budgets(**{"user": monthly(tokens=10**9), whose: monthly(**limit)})
     me = (await start(Dear([]), worker=False, budgets=budgets)).for_user(ANN)
     runs = [await me.submit("hi") for _ in range(20)]
-    await start(model := Dear([]), [look], limits=Limits(output_tokens=1000), budgets=budgets)
+    await start(model := Overlapping([]), [look], limits=Limits(output_tokens=1000), budgets=budgets)
     assert {(await me.wait(run.id)).error.code for run in runs} == {"budget_exceeded"}
     assert (model.asked, model.most_together > 1) == (5, True)
 
@@ -122,13 +139,13 @@ async def test_a_round_that_waited_obeys_a_switch(start):
         return "done"
 
     runtime = await start(held, budgets=Budgets(user=monthly(tokens=100)))
-    runs = [await runtime.for_user(ANN).submit("hi") for _ in range(2)]
-    await eventually(
-        lambda: asked and any(each.line.locked() for each in runtime.node().host.ledger._accounts.values())
-    )
+    await runtime.for_user(ANN).submit("hi")
+    await eventually(lambda: asked)
+    waiting = await runtime.for_user(ANN).submit("hi")
+    await eventually(lambda: any(each.line.locked() for each in runtime.node().host.ledger._accounts.values()))
     await runtime.operator.stop(tenant="acme", by="olga")
     release.set()
-    assert ((await runtime.for_user(ANN).wait(runs[1].id)).error.code, len(asked)) == ("forbidden", 1)
+    assert ((await runtime.for_user(ANN).wait(waiting.id)).error.code, len(asked)) == ("forbidden", 1)
 
 
 async def test_a_round_that_is_cancelled_makes_room_for_the_next(start):
@@ -248,7 +265,8 @@ async def test_requests_over_a_budget_take_no_place_in_the_queue(start, monkeypa
     assert codes == ["budget_exceeded", "budget_exceeded", "ok"]
 
 
-async def test_a_large_budget_is_counted_in_memory_and_still_ends_exactly(store):
+async def test_a_large_budget_is_counted_in_memory_and_still_ends_exactly(store, monkeypatch):
+    monkeypatch.setattr("yada.engine.ledger.PATIENCE_SECONDS", 120)  # the last in line waits for all the others
     runtime = Runtime(Agent(Fake(script)), store=store, budgets=Budgets(user=monthly(runs=300)))
     async with runtime:
         codes = await outcomes(*(runtime.for_user(ANN).run("hi") for _ in range(310)))
@@ -268,6 +286,7 @@ async def test_the_default_budget_asks_the_store_nothing_and_is_saved_at_shutdow
 
 
 async def test_users_with_token_budgets_share_their_reads_and_need_no_write(start, monkeypatch):
+    monkeypatch.setattr("yada.engine.accounts.SAVE_SECONDS", 3600)  # for which a read stays fresh
     charges, run = [], Save.run
     monkeypatch.setattr(Save, "run", lambda save, connection: charges.append(save.charge) or run(save, connection))
     reads, totals = [], controls.totals
@@ -299,7 +318,7 @@ async def test_a_new_period_starts_afresh_and_old_counters_go(start, any_store, 
 )
 def test_periods_follow_the_calendar(per, now, end):
     now, end = (datetime.fromisoformat(each).replace(tzinfo=UTC).timestamp() for each in (now, end))
-    assert Budget(runs=1, per=per).period_end(now) == end
+    assert period_end(Budget(runs=1, per=per), now) == end
 
 
 @pytest.mark.parametrize("bad", [{}, {"runs": -1}, {"runs": "5"}, {"cost": float("nan")}, {"runs": 1, "per": "week"}])

@@ -73,6 +73,10 @@ def files_with(text, folder):
 async def test_sqlites_files_are_private_and_keep_no_erased_text(start, tmp_path, by):
     (folder := tmp_path / "data").mkdir()
     runtime = await start(script, store=f"sqlite:///{folder}/yada.db")
+    # A background read that is under way would put the purge off, which is the next test's subject.
+    reads, commits = runtime.node().store._reads, runtime.node().store._commits
+    reads._threads, earlier = commits._threads, reads._threads
+    earlier.shutdown()
     run = await runtime.for_user(ANN).run(f"{MARKER} " * 2000)
     assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
     assert files_with(MARKER, folder)

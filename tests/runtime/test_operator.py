@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support import eventually
+from tests.support.clocks import ask_once_for_receipts
 from tests.support.ledger import ANN as CLERK
 from tests.support.ledger import approve, pay, statuses
 from tests.support.shop import ANN, BOB, ZOE, Shop, approved, pass_send_deadline, script
@@ -53,7 +54,7 @@ async def test_a_late_answer_that_contradicts_a_ruling_is_logged(start, caplog):
 
 
 async def test_a_recheck_settles_by_receipt_and_a_broken_hook_harms_nothing(start, monkeypatch, caplog):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.05)
+    ask_once_for_receipts(monkeypatch)
     shop = Shop(has_receipts=True)
     runtime = await start(script, shop.tools, on_unresolved=lambda operation: 1 / 0)
     id = (await shop.lose(runtime.for_user(ANN), "7")).operations[0].id
@@ -63,7 +64,8 @@ async def test_a_recheck_settles_by_receipt_and_a_broken_hook_harms_nothing(star
     await eventually(lambda: "on_unresolved failed" in caplog.text)
 
 
-async def test_an_alert_is_repeated_until_it_is_delivered(start):
+async def test_an_alert_is_repeated_until_it_is_delivered(start, monkeypatch):
+    monkeypatch.setattr(run_rules, "FIRST_RECHECK_SECONDS", 0)
     alerts = []
 
     def alert(operation):
@@ -81,7 +83,7 @@ async def test_an_alert_is_repeated_until_it_is_delivered(start):
     await eventually(is_announced)
     operation = await runtime.operator.operation(id)
     await runtime.node().store.commit(operation.conversation_id, lambda tx: tx.update_operation(tx.operations[id]))
-    await asyncio.sleep(0.05)
+    await runtime.__aexit__()  # which waits for alerts under way
     assert alerts == [id, id]
 
 

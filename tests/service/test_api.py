@@ -6,7 +6,7 @@ import httpx2
 import pytest
 from fastapi import Cookie, Depends, FastAPI
 
-from tests.support import serving
+from tests.support import eventually, serving
 from tests.support.ledger import pay
 from yada import Agent, ConfigError, Identity, Runtime
 from yada.service import api, create_app
@@ -86,8 +86,15 @@ async def test_every_v1_route_needs_a_user(http):
     for method, path in routes:
         response = await http.request(method, path, json={}, headers={"authorization": ""})
         assert problem(response) == (401, "unauthenticated"), path
-    for path in ("/healthz", "/readyz"):
-        assert (await http.get(path, headers={"authorization": ""})).status_code == 200
+
+
+async def test_the_probes_need_no_user(http):
+    async def is_ready():  # on a machine that stalls, it rightly says no
+        return (await http.get("/readyz")).status_code == 200
+
+    del http.headers["authorization"]
+    assert (await http.get("/healthz")).status_code == 200
+    await eventually(is_ready)
 
 
 @pytest.mark.parametrize(

@@ -174,17 +174,13 @@ async def test_an_api_node_queues_up_to_a_limit_for_a_worker_node(start, store):
 
 @pytest.mark.parametrize("slots", [1, 3])
 async def test_a_busy_tenant_does_not_starve_another(start, slots):
-    order = []
-
-    def script(request):
-        order.append(request.messages[-1].text)
-        return "Hi."
-
-    api = await start(script, worker=False)
+    api = await start(["Hi."], worker=False)
     busy, quiet = api.for_user(ANN), api.for_user(Identity(user="bob", tenant="small"))
     await asyncio.gather(*(busy.submit("busy") for _ in range(30)))
     runs = [await quiet.submit("quiet") for _ in range(2)]
-    await start(script, slots=slots)
+    worker, order = await start(["Hi."], slots=slots), []
+    # The order of the claims, since a run that has its slot may still be slow to reach the model.
+    worker.node().store.listeners.append(lambda step: step.claimed_by and order.append(step.head.tenant))
     for run in runs:
         await quiet.wait(run.id)
-    assert order[:8].count("quiet") == 2
+    assert order[:8].count("small") == 2

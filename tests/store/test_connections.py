@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from functools import partial
 
 import psycopg
 import pytest
@@ -9,13 +10,14 @@ import pytest
 from tests.faults.network import Relay
 from tests.store.steps import ANN, SERVERS, WORKER, only, say, sql, submit
 from tests.support import eventually
+from tests.support.clocks import skip_ahead
 from tests.support.databases import engine_for
 from yada.core import run_rules
 from yada.core.entries import Streamed
 from yada.engine import worker
 from yada.store import queries, watch
 from yada.store import store as store_module
-from yada.store.dialects import postgres
+from yada.store.dialects import postgres, postgres_statements
 
 
 @pytest.fixture
@@ -24,6 +26,13 @@ def relay(store):
         if store.startswith("mysql"):
             relay.url += "?ssl-mode=disabled"  # so that the tests can tell statements apart
         yield relay
+
+
+@pytest.fixture
+def never_late(monkeypatch):
+    """On PostgreSQL, a step from memory that a pause has made late is sent a second time."""
+    monkeypatch.setattr(postgres_statements, "CLOCK_LAG_SECONDS", 3600)
+    monkeypatch.setattr(postgres_statements, "_swapping", postgres_statements._swapping.__wrapped__)  # not cached
 
 
 def once(word, fault):
@@ -132,7 +141,7 @@ async def test_an_answer_that_is_not_postgresqls_ends_the_connection(relay, open
 
 @only("postgresql", "pgbouncer")
 @pytest.mark.parametrize("together", [1, 2])
-async def test_no_statement_that_the_server_might_log_holds_content(open_store, store, together):
+async def test_no_statement_that_the_server_might_log_holds_content(open_store, store, never_late, together):
     node = await open_store()
     sql(
         store,
@@ -149,14 +158,28 @@ async def test_no_statement_that_the_server_might_log_holds_content(open_store, 
 
 @only("mysql", "mariadb")
 async def test_idle_connections_outlive_the_timeout_for_frozen_ones(open_store):
-    node = await open_store(lease_seconds=4)
+    """Those that write are used twice or more within the timeout, and those that read do not have it."""
+    node = await open_store(lease_seconds=1200)
 
-    def session(connection):
-        return connection.exec_driver_sql("SELECT connection_id(), @@wait_timeout").one()
+    def timeouts(connection):
+        return connection.exec_driver_sql("SELECT @@wait_timeout, @@global.wait_timeout").one()
 
-    before = await node.write(session), await node.read(session)
-    await asyncio.sleep(before[0][1] + 0.5)
-    assert (await node.write(session), await node.read(session)) == before
+    def selects(connection):
+        return int(connection.exec_driver_sql("SHOW SESSION STATUS LIKE 'Com_select'").one()[1])
+
+    async def uses():
+        return [await lane.read(selects) for lane in writers]
+
+    async def are_all_used_since(before):
+        return all(now > then for now, then in zip(await uses(), before, strict=True))
+
+    writers = node._commits, node._chores, node.renewals
+    [(timeout, default)] = {await lane.read(timeouts) for lane in writers}
+    assert (timeout, await node.read(timeouts)) == (600, (default, default))
+    for _ in range(2):
+        before = await uses()
+        skip_ahead(timeout / 2)
+        await eventually(partial(are_all_used_since, before))
 
 
 @only("postgresql")
@@ -168,7 +191,7 @@ async def test_a_connection_left_on_a_replica_is_replaced(open_store, store):
 
 
 @only("postgresql", "pgbouncer")
-async def test_a_lone_step_is_synchronous_and_waits_for_no_lock_without_limit(open_store, store):
+async def test_a_lone_step_is_synchronous_and_waits_for_no_lock_without_limit(open_store, store, never_late):
     sql(store, f"ALTER DATABASE {store.rpartition('/')[2]} SET synchronous_commit = off")
     node = await open_store()
     id = (await submit(node)).head.id
@@ -240,17 +263,17 @@ async def test_a_mistake_is_not_tried_again(open_store):
 
 @only(*SERVERS)
 @pytest.mark.parametrize("conversations", [1, 2])
-async def test_a_step_costs_no_more_round_trips_than_it_needs(relay, open_store, store, conversations):
+async def test_a_step_costs_no_more_round_trips_than_it_needs(relay, open_store, store, never_late, conversations):
     node, requests = await open_store(relay.url, lease_seconds=600), []
     ids = [(await submit(node, offer=WORKER)).head.id for _ in range(conversations)]
     relay.on_request = lambda link, data: requests.append((link, data)) or data
     counts = []
-    for _ in range(5):  # the first prepares its statements, and after a pause of the machine the time is asked again
+    for _ in range(4):  # the first prepares its statements
         requests.clear()
         await asyncio.gather(*(node.commit(id, say("Begin, lock, head, journal, commit")) for id in ids))
         committing = next(link for link, data in requests if b"Begin, lock" in data)
         counts.append(sum(link is committing for link, _ in requests))
-    assert min(counts) == (conversations if store.startswith("postgresql") else 4 + conversations)
+    assert counts[1:] == [conversations if store.startswith("postgresql") else 4 + conversations] * 3
 
 
 @only("postgresql")

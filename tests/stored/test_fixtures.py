@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.stored.writer import ANN, REASONING, Bank
-from tests.support import eventually
 from tests.support.ledger import approve, check_history, statuses
-from yada import Change, Conflict, Preview
+from yada import Change, Preview
 
 FIXTURES = sorted(Path(__file__).parent.glob("*.sql"))
 
@@ -20,9 +19,11 @@ def test_this_release_has_a_fixture():
 
 
 @pytest.fixture(params=FIXTURES, ids=lambda each: each.stem)
-async def opened(request, tmp_path):
+async def opened(request, tmp_path, store_clock):
     with closing(sqlite3.connect(tmp_path / "yada.db")) as database:
         database.executescript(request.param.read_text(encoding="utf-8"))
+        [(written,)] = database.execute("SELECT max(created_at) FROM yada_runs")
+    store_clock.skip_ahead(written + 86_400 - store_clock.now())  # a day later, whatever today is
     bank = Bank()
     async with bank.runtime(tmp_path / "yada.db") as runtime:
         yield bank, runtime, runtime.for_user(ANN)
@@ -64,12 +65,7 @@ async def test_an_unresolved_write_still_blocks_its_twin_and_can_be_ruled_on(ope
     assert flagged.identity == ANN
     assert (await me.run("13")).operations == []
 
-    async def rule():
-        try:
-            return await runtime.operator.resolve(flagged.id, applied=True, by="olga", note="It is on the statement")
-        except Conflict:  # a fixture that was written a moment ago is still within its send's deadline
-            return None
-
-    assert (await eventually(rule)).status == "succeeded"
+    ruled = await runtime.operator.resolve(flagged.id, applied=True, by="olga", note="It is on the statement")
+    assert ruled.status == "succeeded"
     await me.run("Well?", thread="unresolved")
     assert "now settled" in bank.requests[-1].messages[-2].text

@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -25,10 +25,24 @@ def real_data(name):
     return Path(folder, name)
 
 
+_reservations = []
+
+
 def free_port():
+    """One that stays free: the system gives out only higher ones, and other test processes see its UDP twin taken."""
+    for port in range(20_000, 32_768):
+        with socket.socket() as probe, ExitStack() as unless_free, suppress(OSError):
+            twin = unless_free.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            twin.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            _reservations.append(unless_free.pop_all())
+            return port
+    raise OSError("no port from 20000 to 32767 is free")
+
+
+def is_listening(port):
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def until(condition, seconds=60):
@@ -52,6 +66,7 @@ async def eventually(condition, seconds=60):
 
 def _server(app, port):
     config = uvicorn.Config(app, "127.0.0.1", port, log_level="warning", timeout_graceful_shutdown=1, log_config=None)
+    config.timeout_keep_alive = 3600  # closing an idle connection races with the client's next request on it
     return uvicorn.Server(config)
 
 

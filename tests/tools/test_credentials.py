@@ -13,8 +13,8 @@ from fastapi.responses import JSONResponse, Response
 
 from tests.support import eventually
 from tests.support.backends import ANN, pem, recording, use
+from tests.support.clocks import ask_once_for_receipts
 from yada import ConfigError, Context, Identity, Refused
-from yada.engine import receipts
 from yada.service import create_app
 from yada.testing import call
 from yada.tools import OpenAPI
@@ -180,7 +180,7 @@ async def test_a_forwarded_token_is_erased_when_nobody_decides(start, backend, s
 
 
 async def test_a_receipt_is_found_after_the_user_is_gone(start, backend, store, monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.2)
+    ask_once_for_receipts(monkeypatch)
     backend.answers["POST"] = Response(status_code=503)
     users = {"ann": ANN}
     tools = [api(backend, UserToken(for_receipts=ServiceCredential("service")), **RECEIPTS)]

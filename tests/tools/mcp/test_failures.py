@@ -11,13 +11,14 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support import eventually, free_port, serving
+from tests.support.clocks import ask_once_for_receipts, skip_ahead
 from tests.support.toolsets import ANN, levels_that_log
 from tests.tools.mcp.servers import plain
 from yada import Context, Identity, Limits, read
 from yada.core.errors import ConfigError
-from yada.engine import receipts
 from yada.tools import MCP, discovery
 from yada.tools.mcp import server as mcp_server
+from yada.tools.mcp import transports
 
 
 @pytest.fixture
@@ -162,13 +163,16 @@ async def test_a_write_without_an_answer_is_uncertain_and_sent_once(remote, chil
 
 
 async def test_a_slow_call_costs_a_tool_error(remote, drive):
-    await (toolset := MCP(remote.url, name="p", reads=["*"])).tools(Context(identity=ANN))
-    agent = await drive(toolset, local, limits=Limits(tool_seconds=1))
-    assert await agent.read("p__hang") == "The tool timed out."
+    agent = await drive(MCP(remote.url, name="p", reads=["*"]), local, limits=Limits(tool_seconds=20))
+    reading = asyncio.create_task(agent.read("p__hang"))
+    await eventually(lambda: remote.calls)
+    skip_ahead(20)
+    assert await reading == "The tool timed out."
     assert await agent.read("local") == "here"
 
 
-async def test_a_child_that_hangs_is_replaced(child):
+async def test_a_child_that_hangs_is_replaced(child, monkeypatch):
+    monkeypatch.setattr(transports, "EXIT_SECONDS", 0.1)
     toolset, ctx = child.toolset(reads=["*"]), Context(identity=ANN)
     tools = {tool.name: tool for tool in await toolset.tools(ctx)}
     hanging = asyncio.create_task(tools["p__hang"].call(ctx, {}))
@@ -179,6 +183,7 @@ async def test_a_child_that_hangs_is_replaced(child):
     assert await toolset.tools(ctx)
     await eventually(lambda: not is_running(pid))
     assert await tools["p__echo"].call(ctx, {"text": "back"}) == "back"
+    monkeypatch.setattr(transports, "EXIT_SECONDS", 60)  # a healthy child leaves when it is asked to
     await toolset.close()
     assert not is_running(child.calls()[-1][0])
 
@@ -266,7 +271,7 @@ async def test_a_protocol_errors_words_are_logged_only_at_debug(remote, drive, c
 
 async def test_a_tools_error_is_logged_only_at_debug(remote, drive, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "yada")
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 1)
+    ask_once_for_receipts(monkeypatch)
     usual, failure = remote.answer, {"result": {"content": [{"type": "text", "text": "Kim's pay"}], "isError": True}}
     remote.answer = lambda message: usual(message) | (failure if message["method"] == "tools/call" else {})
     agent = await drive(MCP(remote.url, name="p", receipts={"pay": "echo"}))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import free_port, missing, until
+from tests.support import free_port, is_listening, missing, until
 from tests.support.toolsets import ANN
 from yada.tools import MCP
 
@@ -90,10 +89,9 @@ def everything_over_http(tmp_path):
     """Starts it, or starts it again. It has no setting for its address, so a preloaded script keeps it on loopback."""
     port, processes = free_port(), []
 
-    def is_listening():
+    def is_ready():
         assert processes[-1].poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return is_listening(port)
 
     def stop():
         for process in processes:
@@ -104,7 +102,7 @@ def everything_over_http(tmp_path):
         stop()
         command = ["node", "-r", SERVERS / "loopback.cjs", npm_program("mcp-server-everything"), "streamableHttp"]
         processes.append(subprocess.Popen(command, env={"PATH": os.environ["PATH"], "PORT": str(port)}))
-        until(is_listening)
+        until(is_ready)
         return f"http://127.0.0.1:{port}/mcp"
 
     yield restart

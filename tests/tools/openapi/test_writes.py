@@ -8,11 +8,11 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from tests.support import free_port, serving
 from tests.support.backends import ANN, document, json_body, shop
+from tests.support.clocks import ask_once_for_receipts
 from tests.support.toolsets import levels_that_log
 from yada import Applied, Change, ConfigError, Identity, Preview, Refused
 from yada.cli.protection import describe_tools
 from yada.core.text import to_json
-from yada.engine import receipts
 from yada.testing import call
 from yada.tools import OpenAPI
 
@@ -37,7 +37,7 @@ RECEIPTS = {"receipts": "/receipts", "operations": {"refund": {"receipt": "endpo
 
 @pytest.fixture
 def propose(start, backend, monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.5)
+    ask_once_for_receipts(monkeypatch)
     backend.answers["GET"] = JSONResponse(ORDER, headers={"etag": '"v1"'})
 
     class Proposal:
@@ -184,9 +184,7 @@ APPLIED, NOT_APPLIED = JSONResponse({"status": "applied", "result": "R-1"}), JSO
         (502, JSONResponse({"status": "pending"}), "unresolved", ""),
     ],
 )
-async def test_what_counts_as_certain(propose, backend, monkeypatch, status, receipt, outcome, told):
-    if outcome != "unresolved":
-        monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 30)
+async def test_what_counts_as_certain(propose, backend, status, receipt, outcome, told):
     backend.answers |= {
         "POST /orders": Response(b"" if status == 204 else b"Its words", status),
         "POST /receipts": receipt,
@@ -198,7 +196,7 @@ async def test_what_counts_as_certain(propose, backend, monkeypatch, status, rec
 
 
 async def test_a_write_that_stores_no_key_is_not_called_failed(start, tmp_path, monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.5)
+    ask_once_for_receipts(monkeypatch)
     async with serving(app := shop(f"sqlite:///{tmp_path}/shop.db")) as url:
         settings = {"updateOrder": {"receipt": "endpoint"}}
         api = OpenAPI(app.openapi(), base_url=url, include=["*Order"], receipts="/receipts", operations=settings)
@@ -478,8 +476,7 @@ STATUSES = [{"status": 201}, {}, {"code": 409, "error": "Taken"}]
         (207, {"items": [{"update": {"status": 409, "cost": 9}}]}, {"items": [{"update": {"status": 409}}]}),
     ],
 )
-async def test_fields_never_hide_a_failure(propose, backend, monkeypatch, status, answer, told, by_receipt):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 30)
+async def test_fields_never_hide_a_failure(propose, backend, status, answer, told, by_receipt):
     backend.answers["PATCH"] = Response(status_code=502) if by_receipt else JSONResponse(answer, status)
     backend.answers["POST /receipts"] = JSONResponse({"status": "applied", "result": answer})
     settings = {"patch": {"fields": ["quantity"], "receipt": "endpoint"}}
