@@ -28,6 +28,32 @@ def test_a_suggestion_gets_a_markdown_answer_that_can_be_rated(site, visit):
     expect(tab.button("Bad answer")).to_have_attribute("aria-pressed", "false")
 
 
+def test_a_late_copy_of_the_conversation_does_not_undo_a_rating(tab):
+    tab.ask("say hello")
+    tab.js("""() => {
+        const send = fetch, released = new Promise((resolve) => (window.release = resolve));
+        window.fetch = async (url, init) => {
+            if (!url.includes("/conversations/")) return send(url, init);
+            window.fetch = send;
+            const body = await (await send(url, init)).text();
+            window.isHeld = true;
+            await released;
+            return new Response(body);
+        };
+        dispatchEvent(new Event("online"));
+    }""")
+    tab.wait("window.isHeld")
+    tab.button("Good answer").click()
+    expect(tab.button("Good answer")).to_have_attribute("aria-pressed", "true")
+    tab.button("Good answer").evaluate("""(button) => {
+        window.pressed = [];
+        new MutationObserver(() => pressed.push(button.ariaPressed)).observe(button, { attributes: true });
+        release();
+    }""")
+    tab.ask("say more")
+    assert tab.js("pressed") == []
+
+
 def test_stop_keeps_the_text_so_far_and_the_conversation_goes_on(serve, visit):
     tab = visit(serve(word_seconds=1).url)
     tab.type("story")

@@ -146,6 +146,7 @@ export class Chat {
   async rate(runId: string, rating: Rating): Promise<void> {
     const { feedback } = await this.client.feedback(runId, rating);
     this.#change(runId, (turn) => ({ ...turn, feedback }));
+    this.refresh(); // a copy of the conversation that is on its way would bring the old rating back
   }
 
   async loadEarlier(): Promise<void> {
