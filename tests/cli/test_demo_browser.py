@@ -25,7 +25,7 @@ def demo(tmp_path_factory):
 def page(browser, demo):
     httpx2.put(f"{demo.url}/demo/faults", json={}, timeout=60).raise_for_status()
     page, errors = browser.new_page(reduced_motion="reduce"), []  # animations cost most of the CPU
-    page.set_default_timeout(WAIT["timeout"])
+    page.context.set_default_timeout(WAIT["timeout"])
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(demo.url)
     expect(page.get_by_text("Assistant · scripted model")).to_be_visible(**WAIT)
@@ -57,6 +57,11 @@ def say(page, text):
     page.get_by_role("button", name="Send").click()  # which waits until the chat can send
 
 
+def sign_in(page, user):
+    with page.expect_response("**/demo/faults"):  # it clears the faults, which must not undo the next one
+        page.select_option("#user", user)
+
+
 def approve_under(page, fault, request=None):
     if request:
         say(page, request)
@@ -76,7 +81,7 @@ def test_a_record_changed_under_the_card_is_not_written(demo, page):
 
 
 def test_a_lost_response_is_settled_by_receipt(demo, page):
-    page.select_option("#user", "gus")
+    sign_in(page, "gus")
     shows(page, ".screening", "Noor Aziz")
     approve_under(page, "Lose the response")  # with no card open, the control asks for one
 
@@ -87,12 +92,15 @@ def test_a_lost_response_is_settled_by_receipt(demo, page):
 
 
 def test_a_fault_chosen_while_the_assistant_writes_waits_for_it(page):
-    page.select_option("#user", "noor")
+    sign_in(page, "noor")
     expect(page.locator("#board li")).to_have_count(1, **WAIT)
-    page.evaluate("""() => document.addEventListener(
-        "yada-run", () => document.getElementById("change_record").click(), {once: true})""")
+    page.route("**/v1/conversations/**", lambda route: route.abort())  # so that the reply stays unfinished
     say(page, "Hello")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible(**WAIT)
+    page.get_by_role("button", name="Change the record").click()
+    shows(page, "#guide", "Waiting for the assistant to finish")
 
+    page.unroute("**/v1/conversations/**")
     shows(page, "#guide", "Now press Approve")
     shows(page, "[part~=card]", "Withdraw your application")
 
@@ -121,7 +129,8 @@ def test_an_operator_rules_on_an_unresolved_write(demo, page):
     def rule():  # refused until the send's deadline has passed
         console.locator("input[value=applied]").check()
         console.locator("[name=note]").fill("The board shows it.")
-        console.locator("form[action$='/resolve'] button").click()
+        with console.expect_navigation():
+            console.locator("form[action$='/resolve'] button").click()
         return not state(demo)["unresolved"]
 
     until(rule)
@@ -148,13 +157,13 @@ def test_each_user_has_their_own_board_and_conversation(page):
     page.get_by_role("button", name="Approve").click()
     shows(page, ".interview", "Kim Park")
 
-    page.select_option("#user", "kim")
+    sign_in(page, "kim")
     expect(page.locator("#board li b")).to_have_text(["Kim Park"], **WAIT)
     page.get_by_role("button", name="Move me to offer").click()
     shows(page, "[part~=assistant]", "Your role does not have that tool")
     expect(page.locator("[part~=card]")).to_have_count(0)
 
-    page.select_option("#user", "gus")
+    sign_in(page, "gus")
     shows(page, "#board", "Theo Martin")
     expect(page.locator("#board")).not_to_contain_text("Kim Park")
     say(page, "Write a poem")

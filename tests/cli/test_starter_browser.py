@@ -33,9 +33,10 @@ def test_the_starter_works_from_a_wheel_in_an_empty_folder(browser, tmp_path_fac
         expect(page.locator("#tasks .done")).to_have_text(["Renew the domain"], **WAIT)
         expect(page.get_by_text("Done.", exact=True)).to_be_visible(**WAIT)
         for said, answer in [("Plan my day", "Task 2: Write the release notes"), ("Hello", "I am a scripted model")]:
+            expect(page.get_by_role("button", name="Stop")).to_have_count(0, **WAIT)  # a run outlasts its text
             page.evaluate("text => document.querySelector('yada-chat').send(text)", said)
             expect(page.locator("[part~=assistant]").last).to_contain_text(answer, **WAIT)
-            expect(page.get_by_role("button", name="Stop")).to_have_count(0, **WAIT)
+        expect(page.get_by_role("button", name="Stop")).to_have_count(0, **WAIT)
         page.close()
 
     with socket.create_server(("127.0.0.1", 0)) as held:  # so that even a broken guard could not listen

@@ -126,13 +126,13 @@ def test_it_passes_check_backend(example):
 
 
 def test_it_refuses_an_assertion_signed_with_another_key(example):
-    [key] = httpx2.get(f"{example.url}/.well-known/jwks.json").json()["keys"]
+    [key] = httpx2.get(f"{example.url}/.well-known/jwks.json", timeout=60).json()["keys"]
     claims = {"iss": "yada", "aud": "orders", "tenant": "acme", "exp": int(time.time()) + 300}
 
     def status(signing_key):
         token = jwt.encode(claims, signing_key, "EdDSA", {"kid": key["kid"]})
         return httpx2.get(
-            f"{example.backend_url}/orders/1001", headers={"authorization": f"Bearer {token}"}
+            f"{example.backend_url}/orders/1001", headers={"authorization": f"Bearer {token}"}, timeout=60
         ).status_code
 
     assert (status(example.env["YADA_SIGNING_KEY"]), status(pem())) == (200, 401)

@@ -41,7 +41,7 @@ def test_a_lost_write_is_ruled_on_and_the_widget_and_the_model_learn_of_it(site)
 
     def say(text):
         user.get_by_role("textbox").fill(text)
-        user.get_by_role("textbox").press("Enter")
+        user.get_by_role("button", name="Send").click()  # which waits until the chat can send
 
     site.shop.loses_answers = True
     user.goto(site.url)

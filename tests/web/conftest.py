@@ -58,7 +58,6 @@ def visit(browser, shared_profile, cleanup):
 
     def close_tabs():
         for page in set(shared_profile.pages) - set(before):
-            page.evaluate("localStorage.clear()")  # a later site may get the same port
             page.close()
 
     def visit(url, *, alone=False, **options):
@@ -68,7 +67,11 @@ def visit(browser, shared_profile, cleanup):
             context.on(event, listener)
             cleanup.callback(context.remove_listener, event, listener)
         cleanup.callback(close_tabs)
-        return Tab(context.new_page(), url)
+        page = context.new_page()
+        if context is shared_profile:  # an earlier site may have had the same port
+            storage = {"origin": url, "storageTypes": "local_storage"}
+            context.new_cdp_session(page).send("Storage.clearDataForOrigin", storage)
+        return Tab(page, url)
 
     yield visit
     assert not faults

@@ -40,6 +40,7 @@ def test_axe_finds_no_violation(site, visit, scheme, mode):
 
     tab.button("Conversations").click()
     tab.button("Delete “report”").click()
+    expect(tab.button("Delete")).to_be_visible()
     assert tab.js(AXE) == []
 
 

@@ -3,7 +3,7 @@
 import httpx2
 from playwright.sync_api import expect
 
-from tests.support import free_port, serving_in_thread
+from tests.support import serving_in_thread
 from tests.web.site import Site
 
 REACT = """
@@ -55,8 +55,7 @@ def test_inside_a_react_page(site, visit, bundle):
 
 
 def test_on_another_origin_with_a_token_that_comes_late(store, site, visit):
-    port = free_port()
-    with serving_in_thread(Site(f"{store}2", origins=[site.url]).app, port) as service:
+    with serving_in_thread(Site(f"{store}2", origins=[site.url]).app) as service:
         site.policy = f"default-src 'none'; script-src 'self' {service}; connect-src {service}"
         site.files["host.js"] += "delete chat.getToken"
         site.show("<yada-chat></yada-chat>", service=f"{service}/assistant")
@@ -106,7 +105,8 @@ def test_the_page_draws_display_data_once(tab):
 
 
 def test_a_removed_widget_closes_its_stream_and_the_run_goes_on(site, tab):
-    tab.type("slow")
+    with tab.page.expect_response(lambda response: "/events" in response.url):
+        tab.type("slow")
     expect(tab.page.locator("[part=tool]")).to_contain_text("Page 1 of 3")
     with tab.page.expect_event("requestfailed", lambda request: "/events" in request.url):
         tab.js("chat.remove()")

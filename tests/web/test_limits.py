@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 # `mock(start, again)` is a client whose responses repeat `again` for ever, if it is given.
 MOCKS = """() => {
+    performance.now = () => 0; // or a stall would end a reading of markdown before the bound that is tested
     window.requests = 0;
     window.mock = (start, again, status = 200) => new Client({ url: "", fetch: async () => {
         requests++;

@@ -1,13 +1,12 @@
 """Other tabs, lost connections, expired tokens and restarts."""
 
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
 
 from playwright.sync_api import expect
 
-from tests.support import free_port, serving_in_thread, until
+from tests.support import free_port, is_listening, serving_in_thread, until
 from tests.web.site import CLIENT, STORY, Site
 
 
@@ -101,14 +100,10 @@ def test_a_graceful_restart_under_a_pending_card(store, visit):
 def test_a_service_killed_mid_stream_finishes_the_reply_once(store, visit):
     port = free_port()
 
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     def start(stack, word_seconds, lease_seconds):
         command = [sys.executable, "-m", "tests.web.site", store, str(port), str(word_seconds), str(lease_seconds)]
         stack.callback(stack.enter_context(subprocess.Popen(command, cwd=CLIENT.parents[1])).kill)
-        until(is_listening)
+        until(lambda: is_listening(port))
 
     with ExitStack() as first:
         start(first, word_seconds=1, lease_seconds=2)

@@ -11,12 +11,19 @@ FETCHED = """window.signIn = (next) => { token = next }; window.asked = 0;
 COOKIE = "window.signIn = (next) => { document.cookie = `session=${next}` }; signIn('ann'); delete chat.getToken"
 NO_POLLING = "window.setInterval = () => 0"
 TICKS = "window.ticks = []; window.setInterval = (tick) => ticks.push(tick)"
+COUNT_REQUESTS = """window.unanswered = window.streams = 0;
+    window.fetch = ((send) => async (url, init) => {
+        unanswered++;
+        const response = await send(url, init).finally(() => unanswered--);
+        streams += url.includes("/events");
+        return response;
+    })(fetch)"""
 
 
 @pytest.fixture
 def start(site, visit):
     def start(*scripts):
-        site.files["host.js"] += ";".join(scripts)
+        site.files["host.js"] += ";".join([COUNT_REQUESTS, *scripts])
         return visit(site.url, alone=True)
 
     return start
@@ -26,6 +33,7 @@ def leave_a_card_and_a_draft(tab):
     tab.ask("move Kim Lee", until="waiting")
     tab.page.get_by_role("checkbox", name="Lee").uncheck()
     tab.box.fill("say secret")
+    tab.wait("streams && !unanswered")  # or a late request would meet the change of user before the test's own step
 
 
 def expect_a_fresh_chat(tab):
@@ -96,8 +104,10 @@ class TestWithNoTokenAtHand:
         with tab.page.expect_response("**/v1/me") as check:
             tab.box.fill("say secret")
         check.value.finished()
+        tab.wait("!unanswered")
         tab.js("signIn('bob')")
         tab.box.press("Enter")
+        tab.js("chat.updateComplete")  # until the message is drawn, the chat looks fresh already
         expect_a_fresh_chat(tab)
         tab.ask("say mine")
         assert site.asked == ["say mine"]
