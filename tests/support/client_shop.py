@@ -50,7 +50,7 @@ class Model(Fake):
 
 
 class Shop:
-    def __init__(self, store, limits=None, **options):
+    def __init__(self, store):
         self.model, self.refunded, self.pages, self.version = Model(), [], [], 1
 
         @read
@@ -83,7 +83,7 @@ class Shop:
             user = request.headers.get("authorization", "").removeprefix("Bearer ")
             return Identity(user=user) if user in ("ann", "bob") else None
 
-        self.runtime = Runtime(Agent(self.model, tools=[stock, hang, refund], limits=limits), store=store, **options)
+        self.runtime = Runtime(Agent(self.model, tools=[stock, hang, refund]), store=store)
         self.app = create_app(self.runtime, authenticate=authenticate)
         self.ann = self.runtime.for_user(Identity(user="ann"))
 
@@ -94,6 +94,16 @@ class Shop:
         @self.app.post("/shop/change")
         async def change() -> None:
             self.version += 1
+
+        @self.app.post("/shop/expire/{id}")
+        async def expire(id: str) -> None:
+            """A short `approval_seconds` could run out before the client has seen the proposal."""
+
+            def backdate(tx):
+                tx.update_operation(tx.operations[id], expires_at=tx.operations[id].created_at)
+                tx.head.due_at = tx.now
+
+            await self.runtime.node().store.commit((await self.ann.operation(id)).conversation_id, backdate)
 
     async def runs(self):
         """The status of each of Ann's runs, oldest first."""

@@ -99,6 +99,7 @@ await {
 
   async expiry() {
     const [{ metadata }] = await say(agent, "refund 1");
+    await post(`/shop/expire/${agent.pendingInterrupts[0].metadata.operation.id}`);
     const status = async () => (await (await fetch(`${url}/v1/runs/${metadata.yada.run_id}`, { headers: as("ann") })).json()).status;
     await until(async () => (await status()) === "completed");
     assert.equal((await run(connect(), { resume: answers(agent, true) })).at(-1).code, "not_proposed");

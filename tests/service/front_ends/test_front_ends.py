@@ -1,17 +1,15 @@
 """The real npm clients against the real service. Each script checks what its client shows, and this what happened."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 import httpx2
 import pytest
 
-from tests.support import client_shop, eventually, missing, serving
+from tests.support import client_shop, missing, serving
 from tests.support.client_shop import Shop, run_program
 from tests.support.docs import blocks
-from yada import Limits
-from yada.core.errors import Conflict
+from tests.support.shop import pass_send_deadline
 from yada.testing import Fake, call
 
 HERE = Path(__file__).parent
@@ -57,7 +55,7 @@ AI_SDK = {
 
 @pytest.mark.parametrize("scenario", AG_UI)
 async def test_ag_ui(store, scenario):
-    shop = Shop(store, approval_seconds=3 if scenario == "expiry" else 900)
+    shop = Shop(store)
     assert await play(shop, "ag-ui.mjs", scenario) == AG_UI[scenario]
     if scenario == "reads":
         assert shop.pages == [[{"description": "order", "value": "7"}]]
@@ -118,7 +116,7 @@ async def test_the_manuals_ai_sdk_sample(run_sample):
 
 @pytest.fixture
 async def post(store):
-    async with serving(Shop(store).app) as url, httpx2.AsyncClient(base_url=url, trust_env=False) as client:
+    async with serving(Shop(store).app) as url, httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as client:
         headers = {"authorization": "Bearer ann", "content-type": "application/json"}
         yield lambda path, **body: client.post(path, content=json.dumps(body), headers=headers)
 
@@ -143,17 +141,12 @@ async def test_half_an_emoji_breaks_nothing(post):
 
 
 async def test_a_late_outcome_does_not_hide_an_open_approval(store):
-    shop = Shop(store, Limits(tool_seconds=1), lease_seconds=2)
+    shop = Shop(store)
     async with serving(shop.app) as url, httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as client:
         run = await shop.ann.run("twice 13 2", thread="t")
         await shop.ann.approve(run.operations[0].id, digest=run.operations[0].digest)
         unresolved, proposed = (await shop.ann.wait(run.id)).operations
-
-        async def ruled():
-            with suppress(Conflict):  # until the send's deadline has passed
-                await shop.runtime.operator.resolve(unresolved.id, applied=True, by="op", note="Seen in the ledger")
-                return True
-
-        await eventually(ruled)
+        await pass_send_deadline(shop.runtime, unresolved.id)
+        await shop.runtime.operator.resolve(unresolved.id, applied=True, by="op", note="Seen in the ledger")
         stream = (await client.get("/v1/ai-sdk/t/stream", headers={"authorization": "Bearer ann"})).text
         assert f'"approvalId":"{proposed.id}.{proposed.digest}"' in stream
