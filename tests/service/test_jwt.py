@@ -56,7 +56,7 @@ async def test_keys_come_from_the_jwks_url():
     issuer = FastAPI()
     issuer.get("/keys")(lambda: {"keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | {"kid": "one"}]})
     async with serving(issuer) as url:
-        check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
+        check = JWT(jwks_url=f"{url}/keys\n", audience="yada", single_tenant=True)  # as a mounted secret ends
         assert await check(signed(key, "ES256")) == Identity("ann")
         for bad in (signed(other, "ES256"), signed(key, "ES256", kid="two"), signed(), request("junk")):
             assert await check(bad) is None
@@ -84,6 +84,7 @@ async def test_an_unreachable_jwks_url_is_not_the_users_fault():
     [
         *({}, {"secret": "short"}, {"secret": SECRET, "algorithms": ["none"]}),
         *({"jwks_url": "https://id.example/keys"}, {"jwks_url": "id.example/keys", "audience": "yada"}),
+        {"jwks_url": "https://ann:secret@id.example/keys", "audience": "yada"},
     ],
 )
 def test_an_unsafe_set_up_is_refused(options):
@@ -91,13 +92,21 @@ def test_an_unsafe_set_up_is_refused(options):
         JWT(**options, tenant_claim="org")
 
 
-@pytest.mark.parametrize("body", ["<html>Down for maintenance</html>", '{"keys": []}'])
+@pytest.mark.parametrize("body", ["<html>Down for maintenance</html>", '{"keys": []}', "[]"])
 async def test_an_issuer_that_serves_no_keys_is_an_outage(body):
     issuer = FastAPI()
     issuer.get("/keys")(lambda: Response(body))
     async with serving(issuer) as url:
         with pytest.raises(Unavailable):
             await JWT(jwks_url=f"{url}/keys", audience="yada", tenant_claim="org")(signed())
+
+
+async def test_an_outage_is_logged_without_the_urls_query(caplog):
+    caplog.set_level("INFO", "yada")
+    async with serving(FastAPI()) as url:
+        with pytest.raises(Unavailable):
+            await JWT(jwks_url=f"{url}/keys?key=secret", audience="yada", tenant_claim="org")(signed())
+    assert "404" in caplog.text and "secret" not in caplog.text
 
 
 def test_one_attribute_claim_is_not_read_as_its_letters():

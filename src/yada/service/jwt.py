@@ -1,22 +1,18 @@
 """Authentication by the JSON Web Tokens that an application already issues."""
 
-import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import httpx2
 import jwt
 from fastapi import Request
 
-from yada.core.errors import ConfigError, InvalidInput, Unavailable
+from yada.core.errors import ConfigError, InvalidInput
 from yada.core.identity import Identity
-from yada.loopback import UNPROXIED
 from yada.service.auth import bearer_token
+from yada.service.issuer import IssuerKeys
 
 log = logging.getLogger("yada.service")
-
-JWKS_SECONDS = 5
 
 _PUBLIC_KEY_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 _SECRET_ALGORITHMS = ("HS256", "HS384", "HS512")
@@ -58,8 +54,6 @@ class JWT:
             raise ConfigError("JWT needs either jwks_url or secret, and not both.")
         if secret is not None and len(secret.encode()) < 32:
             raise ConfigError("The JWT secret must be 32 bytes or more. Make one with `openssl rand -hex 32`.")
-        if jwks_url is not None and not jwks_url.lower().startswith(("http://", "https://")):
-            raise ConfigError("jwks_url must be a URL such as https://login.example.com/.well-known/jwks.json.")
         if jwks_url and not audience:
             raise ConfigError("JWT with jwks_url needs an audience, or a token for any other application would do.")
         usable = _PUBLIC_KEY_ALGORITHMS if secret is None else _SECRET_ALGORITHMS
@@ -71,7 +65,7 @@ class JWT:
                 "JWT needs either tenant_claim or single_tenant, and not both. Set tenant_claim to the claim that "
                 'names the tenant, such as "org_id". If the application has only one tenant, set single_tenant to true.'
             )
-        self._keys = None if jwks_url is None else _Keys(jwks_url)
+        self._keys = None if jwks_url is None else IssuerKeys(jwks_url)
         self._secret, self._issuer, self._audience, self._leeway = secret, issuer, audience, leeway_seconds
         self._user, self._tenant, self._roles = user_claim, tenant_claim, roles_claim
         if isinstance(attribute_claims, str):
@@ -83,7 +77,7 @@ class JWT:
         if (token := bearer_token(request)) is None:
             return None
         try:
-            key = await _signing_key(self._keys, token) if self._keys else self._secret
+            key = await self._keys.key_of(token) if self._keys else self._secret
             claims = jwt.decode(
                 token,
                 key or "",
@@ -112,23 +106,6 @@ class JWT:
                 name: value for name, path in self._attributes.items() if (value := _claim(claims, path)) is not None
             },
         )
-
-
-class _Keys(jwt.PyJWKClient):
-    def fetch_data(self) -> Any:
-        """PyJWT's own would ask HTTP_PROXY for this machine's keys, and whoever answers could sign in as anyone."""
-        with httpx2.Client(timeout=JWKS_SECONDS, mounts=UNPROXIED) as client:
-            return client.get(self.uri).raise_for_status().json()
-
-
-async def _signing_key(keys: jwt.PyJWKClient, token: str) -> jwt.PyJWK:
-    try:
-        # Lookups take turns, so behind a silent issuer each request would wait for all those before it.
-        async with asyncio.timeout(2 * JWKS_SECONDS):
-            return await asyncio.to_thread(keys.get_signing_key_from_jwt, token)
-    except (httpx2.HTTPError, httpx2.InvalidURL, jwt.PyJWKSetError, OSError, ValueError) as error:
-        log.error("The JWKS URL could not be read: %r", error)
-        raise Unavailable("Sign-in cannot be checked now. Try again shortly.") from error
 
 
 def _claim(claims: dict[str, Any], path: str) -> Any:
