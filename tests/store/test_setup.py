@@ -95,6 +95,8 @@ async def test_required_tls_is_never_dropped(open_store, store):
         ("oracle://ann:secret@127.0.0.1/app", "must be a URL"),
         ("postgres://ann:top@secret@127.0.0.1/app", "%40"),
         ("postgres://ann:top@127.0.0.1/secret@127.0.0.1/app", "%40"),
+        ("postgres://ann:top@secret?x@127.0.0.1/app", "%40"),
+        ("postgres://127.0.0.1:5432/app?user=ann@server&password=secret", "%40"),
         ("postgres://ann:secret@127.0.0.1/app?sslmod=require", "'sslmod'"),
         ("postgres://ann:secret@/app?host=a,b&port=1,2,3", "do not pair up"),
         ("postgres://ann:secret@127.0.0.1/app?service=misspelt", "service that cannot be read"),

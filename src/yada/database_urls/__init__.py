@@ -13,13 +13,14 @@ _KINDS = {
     **dict.fromkeys(("postgresql", "postgres"), "postgres"),
     **dict.fromkeys(("mysql", "mysql2", "mariadb"), "mysql"),
 }
-_UNESCAPED_AT = re.compile(r"://[^:/]*:[^@]*@[^?]*@")
+_LOGIN = re.compile(r"[^:]*://([^:/]*(?::[^@]*)?)@(.*)")  # where SQLAlchemy takes the user and password to end
 
 
 def parse(text: str, label: str) -> tuple[str, sa.URL]:
     """The kind of database, as its extra is named, and the URL. Errors start with `label`, and never quote the URL."""
-    if _UNESCAPED_AT.search(str(text)):  # the rest of the password would be looked up as a host, and logged
-        raise ConfigError(f"{label} has an @ in its password. In a URL, write that as %40.")
+    # If that is at the wrong @, a part of the password would be looked up as a host, and logged.
+    if (login := _LOGIN.match(str(text))) and ("@" in login[2] or re.search(r"\?[\w-]+=", login[1])):
+        raise ConfigError(f"{label} is ambiguous. In a password or an option, write @ as %40, and ? as %3F.")
     try:
         url = sa.make_url(text.strip())
         return _KINDS[url.get_backend_name()], url
