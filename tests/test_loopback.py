@@ -1,5 +1,7 @@
 """A proxy in the environment never gets what is meant for this machine."""
 
+import os
+
 import httpx2
 import jwt
 import pytest
@@ -11,6 +13,7 @@ from tests.providers.wires import WIRES, Server, Turn
 from tests.service.test_jwt import signed
 from tests.support import serving_in_thread
 from tests.support.backends import Recorder, document, use
+from yada import Unavailable
 from yada.loopback import UNPROXIED, is_local
 from yada.providers import Anthropic
 from yada.service import JWT
@@ -57,6 +60,20 @@ async def test_an_issuers_keys(proxy):
     with serving_in_thread(issuer) as url:
         check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
         assert (await check(signed(key, "ES256"))).user == "ann"
+    assert not proxy.seen
+
+
+async def test_a_remote_issuer_is_asked_through_the_proxy(proxy):
+    with pytest.raises(Unavailable):
+        await JWT(jwks_url="http://issuer.invalid/keys", audience="yada", single_tenant=True)(signed())
+    assert [each.headers["host"] for each in proxy.seen] == ["issuer.invalid"]
+
+
+async def test_a_socks_proxy_does_not_stop_a_local_request(proxy, monkeypatch):
+    monkeypatch.setenv("all_proxy", os.environ["http_proxy"].replace("http:", "socks5:"))
+    with serving_in_thread(backend := Recorder()) as url:
+        await use(OpenAPI(base_url=url, endpoints={"list": {"method": "GET", "path": "/orders"}}), "list")
+    assert [each.path for each in backend.seen] == ["/orders"]
     assert not proxy.seen
 
 
