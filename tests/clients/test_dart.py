@@ -35,14 +35,16 @@ class Auth {
 }
 
 class Chat {
+  Future<void>? approval;
   void append(String id, String text) {}
   void replace(String id, String text) => print(text);
   void remove(String id) {}
   void showError(String message) => throw StateError(message);
-  void showCard(String id, {required OperationStatus status, required List<String> lines, void Function()? onApprove}) {
+  void showCard(String id,
+      {required OperationStatus status, required List<String> lines, Future<void> Function()? onApprove}) {
     if (onApprove == null) return;
     lines.forEach(print);
-    onApprove();
+    approval = onApprove();
   }
 }
 """
@@ -87,7 +89,8 @@ async def test_the_sample_in_the_readme(store, tmp_path, monkeypatch):
     shop, program = Shop(store), tmp_path / "sample.dart"
     async with serving(shop.app) as url:
         body = start + rest.replace("https://app.example.com/yada", url)
-        program.write_text(f"{imports}{READER}void main() async {{ {body} yada.close(); }}")
+        # The run may end before the approval's own answer arrives.
+        program.write_text(f"{imports}{READER}void main() async {{ {body} await chat.approval; yada.close(); }}")
         shown = await dart("--packages=.dart_tool/package_config.json", str(program))
         assert (await shop.runs(), shop.refunded) == (["completed"], [7])
     card = ["Refund order 7", 'Status: "paid" → "refunded"', "Emails the buyer", "This cannot be undone.", "order: 7"]
