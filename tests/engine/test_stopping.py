@@ -82,13 +82,15 @@ async def test_a_shutdown_finishes_its_write_and_keeps_its_lease_meanwhile(start
         return due_at > store_clock.now() + 75
 
     stopping = asyncio.create_task(first.__aexit__())
-    for _ in range(4):  # in all, longer than the lease
-        store_clock.skip_ahead(30)
-        skip_ahead(30)
-        await eventually(is_renewed)
-    assert not stopping.done()
-    assert statuses(await me.get(run.id)) == ["executing"]
-    ledger.release.set()
+    try:
+        for _ in range(4):  # in all, longer than the lease
+            store_clock.skip_ahead(30)
+            skip_ahead(30)
+            await eventually(is_renewed)
+        assert not stopping.done()
+        assert statuses(await me.get(run.id)) == ["executing"]
+    finally:
+        ledger.release.set()
     await stopping
 
     run = await me.wait(run.id)
