@@ -39,6 +39,7 @@ let faults = {};
 let fault = null; // the one being shown
 let isBusy = false; // the assistant takes no message while it works
 let boardRequests = 0;
+let lastFaultRequest = Promise.resolve();
 const openCards = new Map();
 const drawn = {};
 
@@ -118,7 +119,9 @@ async function drawState() {
 }
 
 async function setFaults(wanted) {
-  await send("PUT", "demo/faults", { body: wanted });
+  // In turn, or a slow request could undo a later one.
+  lastFaultRequest = lastFaultRequest.catch(() => {}).then(() => send("PUT", "demo/faults", { body: wanted }));
+  await lastFaultRequest;
   await drawState();
 }
 
