@@ -57,11 +57,6 @@ def say(page, text):
     page.get_by_role("button", name="Send").click()  # which waits until the chat can send
 
 
-def sign_in(page, user):
-    with page.expect_response("**/demo/faults"):  # it clears the faults, which must not undo the next one
-        page.select_option("#user", user)
-
-
 def approve_under(page, fault, request=None):
     if request:
         say(page, request)
@@ -81,7 +76,7 @@ def test_a_record_changed_under_the_card_is_not_written(demo, page):
 
 
 def test_a_lost_response_is_settled_by_receipt(demo, page):
-    sign_in(page, "gus")
+    page.select_option("#user", "gus")
     shows(page, ".screening", "Noor Aziz")
     approve_under(page, "Lose the response")  # with no card open, the control asks for one
 
@@ -92,7 +87,7 @@ def test_a_lost_response_is_settled_by_receipt(demo, page):
 
 
 def test_a_fault_chosen_while_the_assistant_writes_waits_for_it(page):
-    sign_in(page, "noor")
+    page.select_option("#user", "noor")
     expect(page.locator("#board li")).to_have_count(1, **WAIT)
     page.route("**/v1/conversations/**", lambda route: route.abort())  # so that the reply stays unfinished
     say(page, "Hello")
@@ -157,13 +152,13 @@ def test_each_user_has_their_own_board_and_conversation(page):
     page.get_by_role("button", name="Approve").click()
     shows(page, ".interview", "Kim Park")
 
-    sign_in(page, "kim")
+    page.select_option("#user", "kim")
     expect(page.locator("#board li b")).to_have_text(["Kim Park"], **WAIT)
     page.get_by_role("button", name="Move me to offer").click()
     shows(page, "[part~=assistant]", "Your role does not have that tool")
     expect(page.locator("[part~=card]")).to_have_count(0)
 
-    sign_in(page, "gus")
+    page.select_option("#user", "gus")
     shows(page, "#board", "Theo Martin")
     expect(page.locator("#board")).not_to_contain_text("Kim Park")
     say(page, "Write a poem")
