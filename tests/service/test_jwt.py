@@ -101,6 +101,15 @@ async def test_an_issuer_that_serves_no_keys_is_an_outage(body):
             await JWT(jwks_url=f"{url}/keys", audience="yada", tenant_claim="org")(signed())
 
 
+async def test_a_redirect_is_not_followed_for_keys():
+    issuer = Recorder()
+    issuer.answers["GET /keys"] = Response(status_code=302, headers={"location": "/elsewhere"})
+    async with serving(issuer) as url:
+        with pytest.raises(Unavailable):
+            await JWT(jwks_url=f"{url}/keys", audience="yada", tenant_claim="org")(signed())
+    assert [each.path for each in issuer.seen] == ["/keys"]
+
+
 async def test_an_outage_is_logged_without_the_urls_query(caplog):
     caplog.set_level("INFO", "yada")
     async with serving(FastAPI()) as url:

@@ -7,7 +7,7 @@ import re
 from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPDefaultErrorHandler, HTTPErrorProcessor, HTTPHandler, HTTPSHandler, OpenerDirector
 
 import jwt
 
@@ -43,7 +43,10 @@ class IssuerKeys(jwt.PyJWKClient):
         if not is_local(urlsplit(self.uri).hostname or ""):
             return super().fetch_data()
         # PyJWT would ask HTTP_PROXY even for these, and whoever answers could sign in as anyone.
-        with build_opener(ProxyHandler({})).open(self.uri, timeout=FETCH_SECONDS) as response:
+        direct = OpenerDirector()  # with no handler for proxies or redirects
+        for handler in (HTTPHandler(), HTTPSHandler(), HTTPErrorProcessor(), HTTPDefaultErrorHandler()):
+            direct.add_handler(handler)
+        with direct.open(self.uri, timeout=FETCH_SECONDS) as response:
             return json.load(response)
 
 
