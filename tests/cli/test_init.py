@@ -52,6 +52,7 @@ def test_it_does_not_write_through_a_link(init):
         (["--base-url", "http://127.0.0.1:1"], "Name the model too"),
         (["--model", "openai-compatible:any"], "--base-url"),
         (["--store", "postgres"], "--store must be a URL"),
+        (["--store", "postgresql://127.0.0.1?user=me@server&password=hunter2"], "%40"),
         (["--store", "sqlite:///:memory:"], "must name a SQLite file"),
         (["--openapi", "missing.yaml"], "cannot be opened"),
         (["--model", "llamacpp:any", "--base-url", "http://me:hunter2@127.0.0.1:1/v1"], "get committed"),

@@ -4,18 +4,17 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
 import jinja2
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL
 
 from yada.cli.loading import check_model_options
 from yada.cli.starter.requirement import requirement_files
 from yada.core.errors import ConfigError
 from yada.core.text import reveal
+from yada.database_urls import parse
 from yada.providers import provider_for
 from yada.providers.wire import WireProvider
 from yada.tools.external import portable_name
@@ -24,7 +23,6 @@ from yada.tools.openapi.document import is_url, list_operations
 NO_CODE_MODEL = "anthropic:claude-sonnet-5-6"  # no script could know somebody else's API
 
 _URL_WITH_LOGIN = re.compile(r"\s*https?://[^/?#]*@", re.IGNORECASE)
-_EXTRAS = {"sqlite": [], "postgresql": ["postgres"], "postgres": ["postgres"], "mysql": ["mysql"], "mariadb": ["mysql"]}
 
 
 def render(
@@ -38,8 +36,8 @@ def render(
             "Leave it out, and download the document if it needs one."
         )
     model = model or (openapi and NO_CODE_MODEL)
-    url = _store_url(store)
-    extras, store_file = _EXTRAS[url.get_backend_name()], _relative_file(url)
+    kind, url = parse(store, "--store")
+    extras, store_file = [] if kind == "sqlite" else [kind], _relative_file(url)
     has_password = bool(url.password) or any("pass" in name for name in url.query)  # also passwd and sslpassword
     values = {
         "model": model,
@@ -88,14 +86,6 @@ def _key_variable(model: str, base_url: str | None) -> str | None:
     if isinstance(provider, WireProvider) and provider.needs_key and not base_url:
         return next(iter(provider.key_variables), None)
     return None
-
-
-def _store_url(store: str) -> URL:
-    """Its driver need not be installed yet."""
-    with suppress(ArgumentError, ValueError):
-        if (url := make_url(store.strip())).get_backend_name() in _EXTRAS:
-            return url
-    raise ConfigError("--store must be a URL such as sqlite:///yada.db, postgresql://user@host/name or mysql://...")
 
 
 def _relative_file(store: URL) -> str | None:
