@@ -3,14 +3,12 @@
 import os
 
 import httpx2
-import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi.responses import JSONResponse
 
 from tests.providers.asking import ask
 from tests.providers.wires import WIRES, Server, Turn
-from tests.service.test_jwt import signed
+from tests.service.test_jwt import issuer_and_key, signed
 from tests.support import serving_in_thread
 from tests.support.backends import Recorder, document, use
 from yada import Unavailable
@@ -54,9 +52,7 @@ async def test_a_backends_document_token_and_request(proxy):
 
 
 async def test_an_issuers_keys(proxy):
-    issuer, key = Recorder(), ec.generate_private_key(ec.SECP256R1())
-    public = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True)
-    issuer.answers["GET /keys"] = JSONResponse({"keys": [public | {"kid": "one"}]})
+    issuer, key = issuer_and_key()
     with serving_in_thread(issuer) as url:
         check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
         assert (await check(signed(key, "ES256"))).user == "ann"

@@ -8,9 +8,9 @@ from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect
 
 from tests.support import serving_in_thread
+from tests.support.clocks import ask_once_for_receipts
 from tests.support.shop import ANN, Shop, pass_send_deadline, script
 from yada import Agent, Identity, Runtime
-from yada.engine import receipts
 from yada.service import create_app
 from yada.service.console import Access, Passwords
 from yada.testing import Fake
@@ -24,7 +24,7 @@ CHAT_PAGE = """<!doctype html><title>Shop</title><yada-chat url="/"></yada-chat>
 
 @pytest.fixture
 def site(store, browser, monkeypatch):
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0.3)
+    ask_once_for_receipts(monkeypatch)
     expect.set_options(timeout=PATIENCE_MS)
     shop = Shop(has_receipts=True)
     runtime = Runtime(Agent(Fake(script), tools=shop.tools), store=store)

@@ -24,6 +24,13 @@ def signed(key=SECRET, algorithm="HS256", kid="one", **changes):
     return request(jwt.encode(claims, key, algorithm, {"kid": kid}))
 
 
+def issuer_and_key():
+    issuer, key = Recorder(), ec.generate_private_key(ec.SECP256R1())
+    public = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True)
+    issuer.answers["GET /keys"] = JSONResponse({"keys": [public | {"kid": "one"}]})
+    return issuer, key
+
+
 by_secret = JWT(
     secret=SECRET,
     issuer="us",
@@ -52,9 +59,8 @@ async def test_a_token_that_falls_short_is_refused(changes):
 
 
 async def test_keys_come_from_the_jwks_url():
-    key, other = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    issuer = FastAPI()
-    issuer.get("/keys")(lambda: {"keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True) | {"kid": "one"}]})
+    issuer, key = issuer_and_key()
+    other = ec.generate_private_key(ec.SECP256R1())
     async with serving(issuer) as url:
         check = JWT(jwks_url=f"{url}/keys\n", audience="yada", single_tenant=True)  # as a mounted secret ends
         assert await check(signed(key, "ES256")) == Identity("ann")
@@ -63,9 +69,7 @@ async def test_keys_come_from_the_jwks_url():
 
 
 async def test_unknown_keys_do_not_flood_the_issuer():
-    issuer, key = Recorder(), ec.generate_private_key(ec.SECP256R1())
-    public = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True)
-    issuer.answers["GET /keys"] = JSONResponse({"keys": [public | {"kid": "one"}]})
+    issuer, key = issuer_and_key()
     async with serving(issuer) as url:
         check = JWT(jwks_url=f"{url}/keys", audience="yada", single_tenant=True)
         for number in range(10):

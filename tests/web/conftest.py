@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import serving_in_thread
+from tests.support.clocks import ask_once_for_receipts
 from tests.web.site import CLIENT, Site, node_module
 from tests.web.tab import Tab
-from yada.engine import receipts
 
 expect.set_options(timeout=60_000)
 
@@ -21,7 +21,7 @@ def cleanup():
 @pytest.fixture
 def serve(store, cleanup, monkeypatch):
     """`serve(**options)` starts a site, on the test's one store."""
-    monkeypatch.setattr(receipts, "PATIENCE_SECONDS", 0)
+    ask_once_for_receipts(monkeypatch)
 
     def serve(**options):
         site = Site(store, **options)
